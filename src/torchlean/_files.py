@@ -1,0 +1,76 @@
+"""Reading files that may be gzipped, and writing them whole or not at all."""
+
+import gzip
+import os
+import zlib
+from pathlib import Path
+
+from torchlean._errors import InputError
+from torchlean._types import FilePath
+
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+
+
+def read_bytes(path: FilePath) -> bytes:
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    if not data.startswith(_GZIP_MAGIC):
+        return data
+    try:
+        return gzip.decompress(data)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: damaged gzip file: {error}") from None
+
+
+def read_text(path: FilePath) -> str:
+    data = read_bytes(path)
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return data.decode("utf-16", errors="replace")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("latin-1")
+
+
+def require_writable(path: FilePath) -> None:
+    """Fail before a long run rather than after it."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{path}: cannot be written: it is a folder")
+    if not target.parent.is_dir():
+        raise InputError(f"{path}: cannot be written: there is no folder {target.parent}")
+    if not os.access(target if _is_device(target) else target.parent, os.W_OK):
+        raise InputError(f"{path}: cannot be written: permission denied")
+
+
+def write_bytes(path: FilePath, data: bytes) -> None:
+    """Replace `path` atomically; a name that ends in .gz is compressed."""
+    target = Path(path)
+    if target.suffix == ".gz":
+        data = gzip.compress(data, compresslevel=6, mtime=0)
+    try:
+        if _is_device(target):
+            target.write_bytes(data)
+        else:
+            _replace(target.resolve(), data)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def _is_device(path: Path) -> bool:
+    """A pipe or a name like /dev/null must be written to, never replaced."""
+    return path.is_char_device() or path.is_fifo()
+
+
+def _replace(target: Path, data: bytes) -> None:
+    partial = target.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

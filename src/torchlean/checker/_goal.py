@@ -1,0 +1,87 @@
+"""One region of a property, attached to a program as its last step."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from torchlean._types import Array
+from torchlean._budget import Budget
+from torchlean.checker._boxes import Boxes
+from torchlean.checker._pass import BoundPass, both_sides
+from torchlean.checker._program import Program, Step
+from torchlean.ir._property import Constant, Constraint, Region
+from torchlean.ops._affine import Affine, Bias
+from torchlean.ops._maps import Product
+from torchlean.ops._rule import Interval
+
+_ALWAYS = Constraint((), Constant.of(Fraction(1)), strict=False)
+
+
+class Goal:
+    """The last step holds left side minus bound of each constraint: positive means not met."""
+
+    def __init__(self, network: Program, region: Region) -> None:
+        self.region = region
+        clauses = [clause or (_ALWAYS,) for clause in region.clauses]
+        numbers: dict[Constraint, int] = {}
+        self.members = np.full((len(clauses), max(map(len, clauses))), -1)
+        """(clauses, places): each clause's constraints, by number, padded with -1."""
+        for members, clause in zip(self.members, clauses, strict=True):
+            members[: len(clause)] = [numbers.setdefault(item, len(numbers)) for item in clause]
+        self.constraints = tuple(numbers)
+
+        used = {variable.side for item in self.constraints for variable, _ in item.terms}
+        sources = {"Y": network.output, **({"X": 0} if "X" in used else {})}
+        sizes = {side: network.steps[step].size for side, step in sources.items()}
+        rule = _Comparisons(self.constraints, sizes, network.dtype)
+        step = Step(rule, tuple(sources.values()), len(self.constraints))
+        self.program = replace(network, steps=(*network.steps, step))
+        self.last = len(network.steps)
+
+    def enclose(self, box: Boxes, budget: Budget) -> BoundPass:
+        """Bound every constraint over one box, with no hints."""
+        bounds = BoundPass(self.program, box, budget)
+        for step in bounds.sweep():
+            bounds.tighten(step, both_sides(bounds.loose(step)))
+        bounds.tighten(self.last, both_sides(np.ones((1, len(self.constraints)), bool)))
+        return bounds
+
+    def refuted_exactly(self, root: BoundPass) -> Array:
+        """The clauses with a strict constraint that the intervals of one box exclude.
+
+        A linear bound has an allowance for rounding, so it cannot show that relu(x) < 0 fails.
+        """
+        if not root.finite[0] or root.empty[0]:
+            return np.zeros(len(self.members), bool)
+        bounds = {"X": root.bounds[0], "Y": root.bounds[self.program.output]}
+        ends = {side: (lower[0].tolist(), upper[0].tolist()) for side, (lower, upper) in bounds.items()}
+        rounding = self.program.rounding
+        excluded = [item.strict and item.excluded(ends, rounding) for item in self.constraints]
+        refuted: Array = np.array([*excluded, False])[self.members].any(1)
+        return refuted
+
+
+class _Comparisons(Affine):
+    """Evaluated exactly. Only the rounding of the property's constants needs an envelope."""
+
+    def __init__(
+        self, constraints: Sequence[Constraint], sizes: dict[str, int], dtype: np.dtype
+    ) -> None:
+        tables = {side: np.zeros((2, size, len(constraints)), dtype) for side, size in sizes.items()}
+        for number, constraint in enumerate(constraints):
+            for (side, position), coefficient in constraint.terms:
+                tables[side][:, position, number] = [float(part) for part in coefficient]
+        bounds = np.array([[float(part) for part in item.bound] for item in constraints], dtype)
+        parts = [
+            Product(weights=values, roundings=0, input_shape=(1, len(values)))
+            for values, _ in tables.values()
+        ]
+        super().__init__(parts, [Bias(-bounds[:, 0])], len(constraints), dtype)
+        self._drifts = [drifts for _, drifts in tables.values()]
+        self._bound_drift = bounds[None, :, 1]
+
+    def envelope(self, inputs: Sequence[Interval], masses: list[Array], image: Interval) -> Array:
+        pairs = zip(inputs, self._drifts, strict=True)
+        return sum((bounds.magnitude() @ drifts for bounds, drifts in pairs), self._bound_drift)

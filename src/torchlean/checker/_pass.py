@@ -1,0 +1,187 @@
+"""The bound pass: intervals forward, linear bounds backward, with every rounding allowed for.
+
+It bounds a relaxed program in which each step's value is its exact op plus any error within
+the envelope. The exact run and every float32 run are runs of that program.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from torchlean._budget import Budget
+from torchlean._types import Array
+from torchlean.checker._boxes import Boxes, Sides, narrowed, rows
+from torchlean.checker._program import Program
+from torchlean.ops._rule import Entries, Interval, Tables
+
+# Enough rows for BLAS to be busy, and few enough for the cache.
+_CHUNK_ELEMENTS = 100_000
+_MIN_CHUNK_ROWS = 128
+
+
+class Hints(NamedTuple):
+    """Free choices in a backward pass, by step. Any finite values give a valid bound."""
+
+    slopes: Mapping[int, Entries]
+    multipliers: Mapping[int, Entries]
+
+
+NO_HINTS = Hints({}, {})
+
+
+class Backward(NamedTuple):
+    bound: Array
+    """For each row, a lower bound of its objective over its box; -inf if there is none."""
+    weights: dict[int, Array]
+    """The coefficients that arrived at the input, and at every step if asked for."""
+
+
+class BoundPass:
+    def __init__(self, program: Program, boxes: Boxes, budget: Budget) -> None:
+        self.program, self.count, self.budget = program, boxes.count, budget
+        self._known = boxes.bounds
+        self.bounds: list[Interval] = []
+        self.tables: list[Tables] = []
+        self.slack: list[Array] = []
+        self.finite = np.ones(boxes.count, bool)
+        """Boxes in which no step so far can overflow. Nothing is concluded in the others."""
+        self.empty = np.zeros(boxes.count, bool)
+        """Boxes that no run passes through."""
+
+    def sweep(self) -> Iterator[int]:
+        """Enclose each step in turn, pausing at each nonlinearity's argument for tightening."""
+        for index in range(len(self.program.steps)):
+            self.budget.tick()
+            self._enclose(index)
+            if index and index in self.program.splittable:
+                yield index
+            lower, upper = self.bounds[index]
+            self.empty |= self.finite & (lower > upper).any(1)
+
+    def _enclose(self, index: int) -> None:
+        program, step = self.program, self.program.steps[index]
+        if index == 0:
+            bounds = self._known[0]
+            scale = bounds.magnitude()
+            tables: Tables = ((bounds.lower + bounds.upper) / 2,)
+            slack = (bounds.upper - bounds.lower) / 2 + program.allowance * scale
+        else:
+            inputs = [self.bounds[source] for source in step.sources]
+            bounds, scale, error = step.rule.enclose(inputs, program.rounding)
+            tables = step.rule.relax(inputs)
+            envelope = 0.0 if error is None else error
+            scale = scale + envelope
+            slack = envelope + program.allowance * scale + program.arithmetic.absolute
+            if error is not None:
+                bounds = Interval(bounds.lower - slack, bounds.upper + slack)
+        self.finite &= (scale < program.arithmetic.limit).all(1)
+        if not self.finite.all():
+            valid = self.finite[:, None]
+            bounds = Interval(
+                np.where(valid, bounds.lower, -np.inf), np.where(valid, bounds.upper, np.inf)
+            )
+        if index in self._known:
+            lower, upper = self._known[index]
+            bounds = Interval(np.maximum(bounds.lower, lower), np.minimum(bounds.upper, upper))
+        self.bounds.append(bounds)
+        self.tables.append(tables)
+        self.slack.append(slack)
+
+    def boxes(self) -> Boxes:
+        return Boxes(self.count, {step: self.bounds[step] for step in self.program.splittable})
+
+    def loose(self, index: int) -> Array:
+        """(boxes, elements): where tighter bounds of this step would improve some relaxation."""
+        steps = self.program.steps
+        mask = np.zeros((self.count, steps[index].size), bool)
+        for reader in (steps[i] for i in self.program.nonlinear if index in steps[i].sources):
+            mask |= reader.rule.loose(self.bounds[index])
+        mask[~self.finite] = False
+        return mask
+
+    def chunks(self, count: int) -> Iterator[slice]:
+        """Cut rows into runs that suit the cache and the memory limit."""
+        widest = max(step.size for step in self.program.steps)
+        wanted = max(_CHUNK_ELEMENTS // widest, _MIN_CHUNK_ROWS)
+        size = self.budget.fitting(12 * self.program.width * self.program.dtype.itemsize, wanted)
+        pieces = -(-count // size)
+        return (slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces))
+
+    def objective(self, index: int, sides: Sides) -> Array:
+        """Rows whose lower bounds give these sides of a step."""
+        signs = np.where(sides.is_upper, -1, 1).astype(self.program.dtype)
+        return scatter(sides.element[:, None], signs[:, None], self.program.steps[index].size)
+
+    def narrow(self, index: int, sides: Sides, bound: Array) -> None:
+        """Record what `backward` returned for `objective(index, sides)`."""
+        ends = np.where(sides.is_upper, -bound, bound)
+        self.bounds[index] = narrowed(self.bounds[index], self.count, sides, ends)
+
+    def tighten(self, index: int, sides: Sides) -> None:
+        """Narrow these sides by a backward pass with no hints."""
+        found = [
+            self.backward(index, part.box, self.objective(index, part)).bound
+            for part in map(sides.take, self.chunks(len(sides.box)))
+        ]
+        if found:
+            self.narrow(index, sides, np.concatenate(found))
+
+    def backward(
+        self, last: int, box: Array, objective: Array, hints: Hints = NO_HINTS, keep: bool = False
+    ) -> Backward:
+        """Bound objective[r]·(step `last`) from below in box[r], for each row r.
+
+        Throughout, the objective is at least `total` + Σ pending[s]·(step s) in every run.
+        """
+        self.budget.tick()
+        steps, dtype = self.program.steps, self.program.dtype
+        total = np.full(len(box), -self.program.arithmetic.absolute, dtype)
+        pending = {last: objective.copy()}
+        kept = {}
+        for index in range(last, -1, -1):
+            if index not in pending and index and index not in hints.multipliers:
+                continue
+            step = steps[index]
+            weight = pending.pop(index, None)
+            if weight is None:
+                weight = np.zeros((len(box), step.size), dtype)
+            if index in hints.multipliers:
+                total += self._spend(index, box, weight, hints.multipliers[index])
+            total -= np.vecdot(np.abs(weight), rows(self.slack[index], box))
+            tables = tuple(rows(table, box) for table in self.tables[index])
+            if keep or index == 0:
+                kept[index] = weight
+            if index == 0:
+                total += np.vecdot(weight, tables[0])
+                break
+            coefficients, offset = step.rule.backward(weight, tables, hints.slopes.get(index))
+            total += offset
+            for source, part in zip(step.sources, coefficients, strict=True):
+                pending[source] = pending[source] + part if source in pending else part
+        return Backward(np.where(self.finite[box] & np.isfinite(total), total, -np.inf), kept)
+
+    def _spend(self, index: int, box: Array, weight: Array, multipliers: Entries) -> Array:
+        """Take β·z out of `weight` and bound it by z's interval: this is how splits are used."""
+        row, element, beta = multipliers
+        np.subtract.at(weight, (row, element), beta)
+        lower, upper = (
+            side[box[row] if len(side) > 1 else 0, element] for side in self.bounds[index]
+        )
+        term = np.minimum(beta * lower, beta * upper)
+        term -= self.program.allowance * np.abs(beta) * Interval(lower, upper).magnitude()
+        return np.bincount(row, term, len(weight)).astype(weight.dtype)
+
+
+def both_sides(mask: Array) -> Sides:
+    """The lower and the upper side of each marked (box, element)."""
+    box, element = np.nonzero(mask)
+    return Sides(box.repeat(2), element.repeat(2), np.arange(2 * len(box)) % 2 == 1)
+
+
+def scatter(elements: Array, weights: Array, size: int) -> Array:
+    """An objective with these weights on these elements in each row; element -1 is padding."""
+    matrix = np.zeros((len(elements), size), weights.dtype)
+    row, place = np.nonzero(elements >= 0)
+    matrix[row, elements[row, place]] = weights[row, place]
+    return matrix

@@ -1,0 +1,163 @@
+"""Replaying a certificate: the one place that can conclude that a property holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from torchlean._budget import Budget
+from torchlean._types import Array
+from torchlean.checker._boxes import Boxes, Sides
+from torchlean.checker._certificate import REFUTATION, UPPER_BOUND, Certificate
+from torchlean.checker._goal import Goal
+from torchlean.checker._pass import BoundPass, both_sides, scatter
+from torchlean.checker._program import lower
+from torchlean.checker._proof import Malformed, Proof
+from torchlean.ir._graph import Graph, graph_digest
+from torchlean.ir._property import Property, property_digest
+
+_BATCH_ELEMENTS = 200_000
+_MIN_BATCH = 64
+
+
+class Cases(NamedTuple):
+    """Nodes of a tree, with all that their ancestors established."""
+
+    nodes: Array
+    boxes: Boxes
+    open: Array
+    """(nodes, clauses): not refuted yet."""
+
+    def take(self, index: Array) -> "Cases":
+        return Cases(self.nodes[index], self.boxes.take(index), self.open[index])
+
+    @staticmethod
+    def joined(batches: Sequence["Cases"]) -> "Cases":
+        nodes, boxes, open_clauses = zip(*batches, strict=True)
+        return Cases(np.concatenate(nodes), Boxes.joined(boxes), np.concatenate(open_clauses))
+
+    @staticmethod
+    def root(goal: Goal, node: int) -> "Cases":
+        boxes = Boxes.around(goal.region, goal.program)
+        return Cases(np.array([node]), boxes, np.ones((1, len(goal.members)), bool))
+
+
+@dataclass(frozen=True)
+class Replay:
+    accepted: bool
+    reason: str = ""
+    refused: Sequence[tuple[int, Cases]] = ()
+    """Leaves that did not hold, with their region, for the search to try again."""
+
+
+def replay(
+    graph: Graph, prop: Property, certificate: Certificate, budget: Budget, every_leaf: bool = False
+) -> Replay:
+    """Stops at the first leaf that fails, unless `every_leaf`."""
+    if certificate._graph_digest != graph_digest(graph):
+        return Replay(False, "it was made for another model")
+    if certificate._property_digest != property_digest(prop):
+        return Replay(False, "it was made for another property")
+    network = lower(graph, certificate.semantics)
+    proved, refused = 0, []
+    try:
+        proof = Proof(certificate._tables, network, len(prop.regions))
+        for number, region in enumerate(prop.regions):
+            holds, leaves = _replay_tree(Goal(network, region), proof, number, budget, every_leaf)
+            proved += holds
+            refused += [(number, cases) for cases in leaves]
+            if refused and not every_leaf:
+                break
+    except Malformed as problem:
+        return Replay(False, str(problem))
+    if proved == len(prop.regions) > 0:
+        return Replay(True)
+    leaf = refused[0][1].nodes[0]
+    return Replay(False, f"the leaf at node {leaf} does not exclude the unsafe set", refused)
+
+
+def batch_size(goal: Goal, budget: Budget) -> int:
+    program = goal.program
+    wanted = max(_BATCH_ELEMENTS // program.width, _MIN_BATCH)
+    return budget.fitting(24 * program.width * program.dtype.itemsize, wanted)
+
+
+def _replay_tree(
+    goal: Goal, proof: Proof, root: int, budget: Budget, every_leaf: bool
+) -> tuple[bool, list[Cases]]:
+    size = batch_size(goal, budget)
+    stack = [Cases.root(goal, root)]
+
+    def take() -> Cases | None:
+        batches: list[Cases] = []
+        room = size
+        while stack and room:
+            top = stack.pop()
+            if len(top.nodes) > room:
+                stack.append(top.take(np.arange(room, len(top.nodes))))
+                top = top.take(np.arange(room))
+            batches.append(top)
+            room -= len(top.nodes)
+        return Cases.joined(batches) if batches else None
+
+    # Acceptance rests on counting the cases closed, not on the absence of a failure.
+    outstanding, refused = 1, []
+    for closed, halves, failed in budget.drain(take, partial(_visit, goal, proof, root, budget)):
+        outstanding += len(halves.nodes) // 2 - closed
+        if len(halves.nodes):
+            stack.append(halves)
+        if len(failed.nodes):
+            refused.append(failed)
+            if not every_leaf:
+                break
+    return outstanding == 0, refused
+
+
+def _visit(
+    goal: Goal, proof: Proof, root: int, budget: Budget, cases: Cases
+) -> tuple[int, Cases, Cases]:
+    """The number of cases closed, the halves of those that split, and the leaves that fail."""
+    nodes = cases.nodes
+    claims, box = proof.claims(nodes)
+    refutes = proof.kind[claims] == REFUTATION
+
+    bounds = BoundPass(goal.program, cases.boxes, budget)
+    for step in bounds.sweep():
+        bounds.tighten(step, both_sides(bounds.loose(step) & proof.tighten[nodes, None]))
+        here = ~refutes & (proof.claim_step[claims] == step)
+        _tighten_listed(bounds, proof, step, claims[here], box[here])
+
+    still_open = cases.open & ~bounds.empty[:, None]
+    if nodes[0] == root:
+        still_open[0] &= ~goal.refuted_exactly(bounds)
+    claims, box = claims[refutes], box[refutes]
+    for part in bounds.chunks(len(claims)):
+        clause = proof.clauses(claims[part], len(goal.members))
+        weights = proof.weights(claims[part], goal.members.shape[1])
+        # Where a clause is met, no sum of its constraints with weights ≥ 0 is positive.
+        objective = scatter(goal.members[clause], weights, len(goal.constraints))
+        holds = bounds.backward(goal.last, box[part], objective, proof.hints(claims[part])).bound > 0
+        still_open[box[part][holds], clause[holds]] = False
+
+    closed = ~still_open.any(1)
+    splitting = np.flatnonzero(~closed & ~proof.is_leaf[nodes])
+    parents = nodes[splitting]
+    halves = Cases(
+        (proof.first_half[parents, None] + [0, 1]).ravel(),
+        bounds.boxes()
+        .take(splitting)
+        .halved(proof.split_step[parents], proof.split_element[parents], proof.point[parents]),
+        still_open[splitting].repeat(2, axis=0),
+    )
+    return int(closed.sum()), halves, cases.take(np.flatnonzero(~closed & proof.is_leaf[nodes]))
+
+
+def _tighten_listed(bounds: BoundPass, proof: Proof, step: int, claims: Array, box: Array) -> None:
+    listed = Sides(box, proof.claim_element[claims], proof.kind[claims] == UPPER_BOUND)
+    for part in bounds.chunks(len(claims)):
+        sides = listed.take(part)
+        objective = bounds.objective(step, sides)
+        found = bounds.backward(step, sides.box, objective, proof.hints(claims[part]))
+        bounds.narrow(step, sides, found.bound)

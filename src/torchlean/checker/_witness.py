@@ -1,0 +1,106 @@
+"""Replaying a counterexample on the original graph, with no tolerance."""
+
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cache, partial
+
+import numpy as np
+
+from torchlean._budget import Budget
+from torchlean._types import Array, Semantics
+from torchlean.checker._boxes import Boxes
+from torchlean.checker._goal import Goal
+from torchlean.checker._pass import BoundPass, both_sides
+from torchlean.checker._program import lower
+from torchlean.floats._rounding import BINARY32, BINARY64, Format
+from torchlean.ir._graph import Graph
+from torchlean.ir._property import Ends, Region
+from torchlean.ops._execute import REFERENCE_EXECUTION, run_exact, run_float32
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """An input in the property's region that reaches the unsafe set."""
+
+    inputs: Array
+    """Flat: float32 under float32 semantics, and float64 under real."""
+    outputs: Array
+    """Flat, as `execution` computes them; rounded to float64 under real."""
+    robust: bool
+    """The violation exceeds the envelope, so every float32 execution reproduces it."""
+    execution: str
+    """The arithmetic in which it was replayed."""
+    _exact_inputs: tuple[Fraction, ...] = field(repr=False)
+
+
+def inner_box(region: Region, grid: Format) -> tuple[Array, Array]:
+    """The floats inside the box; along an axis that holds none, the nearest one."""
+    lower = np.array(list(map(grid.up, region.lower)))
+    upper = np.array(list(map(grid.down, region.upper)))
+    for axis in np.flatnonzero(lower > upper):
+        lower[axis] = upper[axis] = grid.nearest((region.lower[axis] + region.upper[axis]) / 2)
+    return lower, upper
+
+
+class WitnessChecker:
+    def __init__(self, graph: Graph, semantics: Semantics, budget: Budget) -> None:
+        self._graph, self._semantics, self._budget = graph, semantics, budget
+        self._network = cache(partial(lower, graph))
+
+    def replay(self, region: Region, near: Array) -> Witness | None:
+        """The witness at the admissible input nearest to `near`, if that is one."""
+        if region.crossed_input() is not None:
+            return None
+        rounding = self._semantics == "float32"
+        point = np.clip(near, *inner_box(region, BINARY32 if rounding else BINARY64))
+        point = point.astype(np.float32 if rounding else np.float64)
+        if not np.isfinite(point).all():
+            return None
+        exact = tuple(map(Fraction, point.tolist()))
+        if rounding:
+            outputs = self._violating_float32_outputs(region, point)
+        else:
+            # Along an axis that holds no float64, the witness is the decimal itself.
+            exact = tuple(map(min, map(max, exact, region.lower), region.upper))
+            outputs = self._violating_real_outputs(region._replace(lower=exact, upper=exact))
+        if outputs is None:
+            return None
+        robust, _, _ = self._enclose(region._replace(lower=exact, upper=exact), "float32")
+        execution = REFERENCE_EXECUTION if rounding else "exact real arithmetic"
+        return Witness(point, outputs, robust, execution, exact)
+
+    def _violating_float32_outputs(self, region: Region, point: Array) -> Array | None:
+        outputs = run_float32(self._graph, point)
+        if not np.isfinite(outputs).all():
+            return None
+        values = {"X": (point.tolist(),) * 2, "Y": (outputs.tolist(),) * 2}
+        return outputs if _is_unsafe(region, values) else None
+
+    def _violating_real_outputs(self, point: Region) -> Array | None:
+        certain, possible, outputs = self._enclose(point, "real")
+        if certain or not possible:
+            return outputs if certain else None
+        exact = run_exact(self._graph, np.array(point.lower, object)).tolist()
+        if not _is_unsafe(point, {"X": (point.lower,) * 2, "Y": (exact,) * 2}):
+            return None
+        return np.array([BINARY64.nearest(value) for value in exact])
+
+    def _enclose(self, point: Region, semantics: Semantics) -> tuple[bool, bool, Array]:
+        """Whether every run at this point is unsafe, whether some may be, and rough outputs."""
+        goal = Goal(self._network(semantics), point)
+        bounds = goal.enclose(Boxes.around(point, goal.program), self._budget)
+        least, most = (side[0] for side in bounds.bounds[goal.last])
+        met, may_be_met = most < 0, ~(least > 0)
+        for number, constraint in enumerate(goal.constraints):
+            if constraint.on_inputs_only:
+                excluded = constraint.excluded({"X": (point.lower, point.upper)})
+                met[number] = may_be_met[number] = not excluded
+        certain, possible = (
+            bool(np.append(flags, True)[goal.members].all(1).any()) for flags in (met, may_be_met)
+        )
+        lowest, highest = bounds.bounds[goal.program.output]
+        return certain, possible, (lowest[0] + highest[0]) / 2
+
+
+def _is_unsafe(region: Region, point: Ends) -> bool:
+    return any(not any(item.excluded(point) for item in clause) for clause in region.clauses)

@@ -1,0 +1,1 @@
+"""Binary floating-point formats."""

@@ -1,0 +1,87 @@
+"""ONNX's protocol buffers, as Python values."""
+
+import functools
+import importlib.machinery
+import importlib.util
+import sys
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from torchlean._errors import InputError
+from torchlean._types import Array
+
+# TensorProto.DataType: the NumPy type, and the field that holds values not stored as raw bytes.
+_TYPES = {
+    1: ("float32", "float_data"),
+    2: ("uint8", "int32_data"),
+    3: ("int8", "int32_data"),
+    4: ("uint16", "int32_data"),
+    5: ("int16", "int32_data"),
+    6: ("int32", "int32_data"),
+    7: ("int64", "int64_data"),
+    9: ("bool", "int32_data"),
+    11: ("float64", "double_data"),
+    12: ("uint32", "uint64_data"),
+    13: ("uint64", "uint64_data"),
+}
+# AttributeProto.AttributeType: the field that holds the value.
+_ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints"}
+
+
+@functools.cache
+def _messages() -> Any:
+    """Only the message classes: all of `import onnx` takes longer than most verifications."""
+    name = "onnx.onnx_ml_pb2"
+    package = None if name in sys.modules else importlib.util.find_spec("onnx")
+    folders = package and package.submodule_search_locations
+    spec = folders and importlib.machinery.PathFinder.find_spec(name, folders)
+    if not spec or spec.loader is None:
+        return importlib.import_module(name)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def parse_model(data: bytes) -> Any:
+    try:
+        model = _messages().ModelProto.FromString(data)
+    except (DecodeError, UnicodeDecodeError):
+        raise InputError("not an ONNX model, or a damaged one") from None
+    if not model.graph.output:
+        raise InputError("not an ONNX model: it has no graph with an output")
+    return model
+
+
+def element_type(code: int) -> np.dtype:
+    if code not in _TYPES:
+        names = {number: name for name, number in _messages().TensorProto.DataType.items()}
+        raise InputError(f"type {names.get(code, str(code)).lower()} is not supported")
+    return np.dtype(_TYPES[code][0])
+
+
+def tensor_value(tensor: Any) -> Array:
+    if tensor.data_location == tensor.EXTERNAL:
+        raise InputError("weights in an external file are not supported")
+    dtype = element_type(tensor.data_type)
+    try:
+        if min(tensor.dims, default=0) < 0:
+            raise ValueError
+        if tensor.HasField("raw_data"):
+            flat = np.frombuffer(tensor.raw_data, dtype.newbyteorder("<")).astype(dtype)
+        else:
+            flat = np.array(getattr(tensor, _TYPES[tensor.data_type][1]), dtype)
+        return flat.reshape(tuple(tensor.dims))
+    except (ValueError, OverflowError):
+        raise InputError(f"its data does not fill its shape {list(tensor.dims)}") from None
+
+
+def attribute_value(attribute: Any) -> Any:
+    field = _ATTRIBUTE_FIELDS.get(attribute.type)
+    if field is None:
+        raise InputError(f"the attribute '{attribute.name}' has a type that is not supported")
+    value = getattr(attribute, field)
+    if field == "t":
+        return tensor_value(value)
+    return tuple(value) if field in ("floats", "ints") else value

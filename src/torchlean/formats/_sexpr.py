@@ -1,0 +1,46 @@
+"""S-expressions with line numbers."""
+
+import re
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from torchlean._errors import InputError
+
+Expression: TypeAlias = "str | tuple[Expression, ...]"
+
+MAX_DEPTH = 200
+_TOKEN = re.compile(r';[^\r\n]*|\r\n?|[\n()]|"[^"\r\n]*"|\|[^|\r\n]*\||[^\s();]+')
+
+
+def parse_expressions(text: str) -> Iterator[tuple[int, tuple[Expression, ...]]]:
+    """Each top-level list, with the line on which it starts."""
+    stack: list[list[Expression]] = []
+    line = start = 1
+    for token in _TOKEN.findall(text):
+        if token == "(":
+            if not stack:
+                start = line
+            elif len(stack) == MAX_DEPTH:
+                raise InputError(f"line {line}: nested more than {MAX_DEPTH} deep")
+            stack.append([])
+        elif token[0] in "\r\n":
+            line += 1
+        elif token[0] == ";":
+            continue
+        elif not stack:
+            raise InputError(f"line {line}: expected '(', found {token[:30]!a}")
+        elif token != ")":
+            stack[-1].append(token)
+        elif len(stack) > 1:
+            done = tuple(stack.pop())
+            stack[-1].append(done)
+        else:
+            yield start, tuple(stack.pop())
+    if stack:
+        raise InputError(f"line {start}: '(' is never closed")
+
+
+def show(expression: Expression) -> str:
+    """A short rendering, for an error message."""
+    text = expression if isinstance(expression, str) else f"({' '.join(map(show, expression))})"
+    return text if len(text) <= 60 else text[:57] + "..."

@@ -1,0 +1,189 @@
+"""Reading VNN-LIB 1.0: from text to a formula in disjunctive normal form."""
+
+import functools
+import itertools
+import math
+import re
+from decimal import Decimal
+from fractions import Fraction
+from typing import TypeAlias
+
+from torchlean._errors import InputError, located
+from torchlean._files import read_text
+from torchlean._types import FilePath
+from torchlean.formats._regions import build_property
+from torchlean.formats._sexpr import Expression, parse_expressions, show
+from torchlean.ir._property import Clause, Constant, Constraint, Property, Variable
+
+MAX_DISJUNCTS = 100_000
+MAX_DIGITS = 1200  # enough to write any binary64 exactly
+_LARGEST = 10**100
+_MAX_BITS = 4 * MAX_DIGITS
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_VARIABLE = re.compile(r"([XY])_(0|[1-9]\d{0,9})", re.ASCII)
+_IGNORED = {"set-logic", "set-info", "set-option", "check-sat", "get-model", "get-value", "exit"}
+_OPPOSITE = {"<=": ">", "<": ">=", ">=": "<", ">": "<=", "=": "!=", "==": "!=", "!=": "="}
+_ZERO, _ONE = Constant.of(Fraction(0)), Constant.of(Fraction(1))
+
+# The key None holds the constant term.
+Linear: TypeAlias = dict[Variable | None, Constant]
+
+
+def read_vnnlib(path: FilePath) -> Property:
+    text = read_text(path)
+    with located(path):
+        return parse_vnnlib(text)
+
+
+def parse_vnnlib(text: str) -> Property:
+    reader = _Reader()
+    assertions = []
+    for line, command in parse_expressions(text):
+        try:
+            match command:
+                case ("declare-const", str(name), sort) | ("declare-fun", str(name), (), sort):
+                    reader.declare(name, sort)
+                case ("assert", formula):
+                    assertions.append(reader.formula(formula, True))
+                case ("vnnlib-version" | "declare-network", *_):
+                    raise InputError("this is VNN-LIB 2.0; only 1.0 is supported")
+                case (head, *_) if head in _IGNORED:
+                    pass
+                case _:
+                    raise InputError(f"expected a declaration or an assertion: {show(command)}")
+        except InputError as error:
+            raise InputError(f"line {line}: {error}") from None
+    # Most assertions are plain bounds, which need not be copied into every disjunct.
+    common = tuple(item for options in assertions if len(options) == 1 for item in options[0])
+    choices = _conjoin([options for options in assertions if len(options) > 1])
+    return build_property(reader.count("X"), reader.count("Y"), common, choices)
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._variables: dict[str, Variable] = {}
+        # Large files repeat the same few comparisons in thousands of disjuncts.
+        self._at_most = functools.cache(self._constraint)
+
+    def declare(self, name: str, sort: Expression) -> None:
+        match = _VARIABLE.fullmatch(name)
+        if match is None:
+            raise InputError(f"'{show(name)}' is not a name of the form X_0 or Y_0")
+        if sort != "Real":
+            raise InputError(f"{name} is declared {show(sort)}; only Real is supported")
+        self._variables[name] = Variable("X" if match[1] == "X" else "Y", int(match[2]))
+
+    def count(self, side: str) -> int:
+        declared = {v.position for v in self._variables.values() if v.side == side}
+        missing = next(index for index in itertools.count() if index not in declared)
+        if not declared or missing < len(declared):
+            raise InputError(f"{side}_{missing} is not declared")
+        return missing
+
+    def formula(self, expression: Expression, holds: bool) -> list[Clause]:
+        """The disjuncts of the formula, or of its negation."""
+        match expression:
+            case "true" | "false":
+                always = (expression == "true") == holds
+                return [()] if always else [(self._at_most("1", "0", False),)]
+            case ("not", inner):
+                return self.formula(inner, not holds)
+            case ("=>", premise, conclusion):
+                return self.formula(("or", ("not", premise), conclusion), holds)
+            case ("and" | "or" as connective, *operands) if operands:
+                parts = [self.formula(operand, holds) for operand in operands]
+                return _conjoin(parts) if (connective == "and") == holds else _disjoin(parts)
+            case (str(relation), left, right) if relation in _OPPOSITE:
+                return self._compare(relation if holds else _OPPOSITE[relation], left, right)
+            case (str(relation), *chain) if (
+                relation in _OPPOSITE and relation != "!=" and len(chain) > 2
+            ):
+                links = ((relation, *pair) for pair in itertools.pairwise(chain))
+                return self.formula(("and", *links), holds)
+        raise InputError(f"expected a comparison, 'and', 'or' or 'not': {show(expression)}")
+
+    def _compare(self, relation: str, left: Expression, right: Expression) -> list[Clause]:
+        if relation in ("=", "=="):
+            return [(self._at_most(left, right, False), self._at_most(right, left, False))]
+        if relation == "!=":
+            return [(self._at_most(left, right, True),), (self._at_most(right, left, True),)]
+        if relation[0] == ">":
+            left, right = right, left
+        return [(self._at_most(left, right, len(relation) == 1),)]
+
+    def _constraint(self, left: Expression, right: Expression, strict: bool) -> Constraint:
+        difference = _sum([self._linear(left), _negated(self._linear(right))])
+        for constant in difference.values():
+            _require_moderate(constant)
+        bound = difference.pop(None, _ZERO).negated()
+        terms = sorted((v, c) for v, c in difference.items() if v is not None and c != _ZERO)
+        return Constraint(tuple(terms), bound, strict)
+
+    def _linear(self, expression: Expression) -> Linear:
+        match expression:
+            case str(name) if name in self._variables:
+                return {self._variables[name]: _ONE}
+            case str(text):
+                return {None: _number(text)}
+            case ("+", *operands) if operands:
+                return _sum([self._linear(operand) for operand in operands])
+            case ("-", operand):
+                return _negated(self._linear(operand))
+            case ("-", first, *rest):
+                return _sum([self._linear(first), *(_negated(self._linear(o)) for o in rest)])
+            case ("*" | "/" as operator, first, *rest) if rest:
+                result = self._linear(first)
+                for factor in map(self._linear, rest):
+                    if operator == "*" and list(result) == [None]:
+                        result, factor = factor, result
+                    if list(factor) != [None]:
+                        raise InputError(f"only linear terms are supported: {show(expression)}")
+                    scale = Constant.times if operator == "*" else Constant.over
+                    result = {v: _require_moderate(scale(c, factor[None])) for v, c in result.items()}
+                return result
+        raise InputError(f"expected a number, a variable or arithmetic: {show(expression)}")
+
+
+def _number(text: str) -> Constant:
+    match = _NUMBER.fullmatch(text)
+    if match is None:
+        raise InputError(f"'{show(text)}' is neither a number nor a declared variable")
+    if len(text) > MAX_DIGITS or (match[2] and abs(int(match[2][1:])) > MAX_DIGITS):
+        raise InputError(f"the number {show(text)} is too long, or its exponent is")
+    return Constant.of(Fraction(Decimal(text)))
+
+
+def _require_moderate(constant: Constant) -> Constant:
+    top, bottom = constant.value.as_integer_ratio()
+    if abs(top) > _LARGEST * bottom or constant.drift > _LARGEST:
+        raise InputError("a number exceeds 1e100 in magnitude")
+    if bottom.bit_length() > _MAX_BITS:
+        raise InputError(f"a number has more than {MAX_DIGITS} digits")
+    return constant
+
+
+def _negated(linear: Linear) -> Linear:
+    return {variable: constant.negated() for variable, constant in linear.items()}
+
+
+def _sum(linears: list[Linear]) -> Linear:
+    total: Linear = {}
+    for variable, constant in (item for linear in linears for item in linear.items()):
+        total[variable] = total[variable].plus(constant) if variable in total else constant
+    return total
+
+
+def _conjoin(parts: list[list[Clause]]) -> list[Clause]:
+    _require_few(math.prod(map(len, parts)))
+    return [tuple(itertools.chain(*choice)) for choice in itertools.product(*parts)]
+
+
+def _disjoin(parts: list[list[Clause]]) -> list[Clause]:
+    _require_few(sum(map(len, parts)))
+    return list(itertools.chain(*parts))
+
+
+def _require_few(disjuncts: int) -> None:
+    if disjuncts > MAX_DISJUNCTS:
+        raise InputError(f"the formula expands to more than {MAX_DISJUNCTS:,} disjuncts")

@@ -1,0 +1,1 @@
+"""Graphs and properties, as plain immutable data."""

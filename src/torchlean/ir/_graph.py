@@ -1,0 +1,89 @@
+"""A network as a list of nodes."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from torchlean._errors import InputError
+from torchlean._types import Array, Shape
+
+INPUT = "input"
+CONSTANT = "constant"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One tensor. Its id is its position in the graph, and `inputs` are earlier ids."""
+
+    op: str
+    inputs: tuple[int, ...]
+    shape: Shape
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    dtype: str = "float32"
+    name: str = ""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """A network with fixed shapes. `values` holds the array of each constant node, by id.
+
+    A property's X_i and Y_j index the inputs and the outputs, flattened row-major and joined.
+    """
+
+    nodes: tuple[Node, ...]
+    outputs: tuple[int, ...]
+    values: Mapping[int, Array]
+
+    def __post_init__(self) -> None:
+        for index, node in enumerate(self.nodes):
+            if not all(0 <= parent < index for parent in node.inputs):
+                raise InputError(f"node {index} ({node.op}) reads a node that is not before it")
+            if (node.op == CONSTANT) != (index in self.values):
+                raise InputError(f"node {index} ({node.op}): exactly the constants have values")
+        for index, value in self.values.items():
+            if (value.shape, value.dtype.name) != (
+                self.nodes[index].shape,
+                self.nodes[index].dtype,
+            ):
+                raise InputError(f"constant {index} has a value of another shape or type")
+            value.setflags(write=False)
+        if not self.outputs or not all(0 <= index < len(self.nodes) for index in self.outputs):
+            raise InputError("a graph needs at least one output, and each must be a node")
+
+    def __repr__(self) -> str:
+        return (
+            f"<Graph: {self.input_size} inputs, {self.output_size} outputs, "
+            f"{len(self.nodes)} nodes>"
+        )
+
+    @cached_property
+    def inputs(self) -> tuple[int, ...]:
+        return tuple(index for index, node in enumerate(self.nodes) if node.op == INPUT)
+
+    @property
+    def input_size(self) -> int:
+        return sum(self.nodes[index].size for index in self.inputs)
+
+    @property
+    def output_size(self) -> int:
+        return sum(self.nodes[index].size for index in self.outputs)
+
+
+def graph_digest(graph: Graph) -> str:
+    """SHA-256 of what the graph computes, without its names. Stored certificates depend on it."""
+    structure = [
+        [node.op, node.inputs, node.shape, node.dtype, dict(node.attributes)]
+        for node in graph.nodes
+    ]
+    digest = hashlib.sha256(json.dumps([structure, graph.outputs], sort_keys=True).encode())
+    for _, value in sorted(graph.values.items()):
+        digest.update(value.astype(value.dtype.newbyteorder("<")).tobytes())
+    return digest.hexdigest()

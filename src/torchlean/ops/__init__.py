@@ -1,0 +1,1 @@
+"""Each op, defined once: its shape rule, its meaning and the rule that bounds it."""

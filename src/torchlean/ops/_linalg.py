@@ -1,0 +1,127 @@
+"""Matrix products."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from torchlean._errors import InputError
+from torchlean._types import Array, Shape
+from torchlean.ops._affine import Affine, Bias
+from torchlean.ops._maps import LinearMap, Product, broadcast_map
+from torchlean.ops._op import Attributes, Op, Operand, broadcast
+from torchlean.ops._rule import Rule
+
+
+class MatMul(Op):
+    """As numpy.matmul: batch axes broadcast, and a vector counts as one row or one column."""
+
+    name = "matmul"
+
+    def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
+        left, right = shapes
+        if not left or not right or left[-1] != _as_matrices(left, right)[1][-2]:
+            raise InputError(f"shapes {list(left)} and {list(right)} cannot be multiplied")
+        columns = right[-1:] if len(right) > 1 else ()
+        return broadcast(left[:-2], right[:-2]) + left[-2:-1] + columns
+
+    def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
+        shapes = [operand.shape for operand in operands]
+        left, right = map(np.reshape, operands, _as_matrices(*shapes))
+        return _left_to_right(left, right).reshape(self.shape(shapes, attributes))
+
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        shapes = _as_matrices(*(operand.shape for operand in operands))
+        left, right = (
+            Operand(matrix, None if constant is None else constant.reshape(matrix))
+            for matrix, (_, constant) in zip(shapes, operands, strict=True)
+        )
+        return Affine([_product(left, right, False, False, 1.0)], [], math.prod(shape), dtype)
+
+
+class Gemm(Op):
+    """alpha·A·B + beta·C, where A and B may be stored transposed and C may be absent."""
+
+    name = "gemm"
+
+    def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
+        left, right = shapes[0], shapes[1]
+        if len(left) != 2 or len(right) != 2:
+            raise InputError(f"it needs two matrices, not shapes {list(left)} and {list(right)}")
+        left = _swapped(left, attributes["transpose_a"])
+        shape = MatMul().shape([left, _swapped(right, attributes["transpose_b"])], {})
+        if broadcast(shape, *shapes[2:]) != shape:
+            raise InputError(f"a bias of shape {list(shapes[2])} does not fit {list(shape)}")
+        return shape
+
+    def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
+        left, right = operands[0], operands[1]
+        product = _left_to_right(
+            left.T if attributes["transpose_a"] else left,
+            right.T if attributes["transpose_b"] else right,
+        )
+        total = _scaled(product, attributes["alpha"])
+        for bias in operands[2:]:
+            total = total + _scaled(bias, attributes["beta"])
+        return total
+
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        alpha, beta = attributes["alpha"], attributes["beta"]
+        if alpha == 0:
+            raise InputError("alpha = 0 is not supported")
+        swaps = attributes["transpose_a"], attributes["transpose_b"]
+        parts, biases = [_product(operands[0], operands[1], *swaps, alpha)], []
+        roundings = int(beta != 1)
+        for bias in operands[2:]:
+            if bias.constant is None:
+                parts.append(broadcast_map(bias.shape, shape, np.array(beta, dtype), roundings))
+            else:
+                biases.append(Bias(np.broadcast_to(beta * bias.constant, shape).ravel(), roundings))
+        return Affine(parts, biases, math.prod(shape), dtype)
+
+
+def _product(
+    left: Operand, right: Operand, swap_left: bool, swap_right: bool, factor: float
+) -> LinearMap:
+    # W·x is the transpose of xᵀ·Wᵀ.
+    mirrored = left.constant is not None
+    if mirrored:
+        left, right, swap_left, swap_right = right, left, not swap_right, not swap_left
+    if left.constant is not None or right.constant is None:
+        raise InputError("only the product of a computed tensor and a constant is supported")
+    weights = right.constant.mT if swap_right else right.constant
+    return Product(
+        weights=np.ascontiguousarray(weights * factor),
+        roundings=1 if factor == 1 else 2,
+        factor=factor,
+        input_shape=_swapped(left.shape, swap_left),
+        swap_input=swap_left,
+        swap_output=mirrored,
+    )
+
+
+def _swapped(shape: Shape, swap: bool) -> Shape:
+    return (*shape[:-2], shape[-1], shape[-2]) if swap else shape
+
+
+def _as_matrices(left: Shape, right: Shape) -> tuple[Shape, Shape]:
+    return (left if len(left) > 1 else (1, *left)), (right if len(right) > 1 else (*right, 1))
+
+
+def _left_to_right(left: Array, right: Array) -> Array:
+    total: Array = left[..., :1] * right[..., :1, :]
+    for term in range(1, left.shape[-1]):
+        total += left[..., term : term + 1] * right[..., term : term + 1, :]
+    return total
+
+
+def _scaled(values: Array, factor: float) -> Array:
+    if values.dtype != object:
+        return values * factor
+    # A float would turn exact fractions into floats.
+    top, bottom = factor.as_integer_ratio()
+    return np.asarray(values * top / bottom)

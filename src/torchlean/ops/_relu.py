@@ -1,0 +1,98 @@
+"""ReLU."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from torchlean._types import Array, Shape
+from torchlean.ops._arithmetic import Elementwise
+from torchlean.ops._op import Attributes, Operand
+from torchlean.ops._rule import Enclosure, Entries, Interval, Rule, Tables
+
+# The default slope is CROWN's 0 or 1, joined by a steep ramp instead of a jump, so that two
+# programs that round differently still arrive at nearly the same bound.
+_RAMP = 128
+
+
+class Relu(Elementwise):
+    name = "relu"
+
+    def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
+        (value,) = operands
+        return np.where(value < 0, type(value.flat[0])(0), value)
+
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        return ReluRule()
+
+
+class ReluRule(Rule):
+    """slope·x ≤ relu(x) for any slope in [0, 1], and relu(x) ≤ chord·x + intercept in bounds."""
+
+    nonlinear = True
+
+    def enclose(self, inputs: Sequence[Interval], rounding: bool) -> Enclosure:
+        (bounds,) = inputs
+        image = Interval(np.maximum(bounds.lower, 0), np.maximum(bounds.upper, 0))
+        return Enclosure(image, bounds.magnitude(), None)
+
+    def relax(self, inputs: Sequence[Interval]) -> Tables:
+        (bounds,) = inputs
+        above, below = np.maximum(bounds.upper, 0), np.maximum(-bounds.lower, 0)
+        chord = above / np.maximum(above + below, np.finfo(above.dtype).tiny)
+        return np.clip(_RAMP * (chord - 0.5) + 0.5, 0, 1), chord, chord * below
+
+    def backward(
+        self, weight: Array, tables: Tables, slopes: Entries | None
+    ) -> tuple[list[Array], Array]:
+        default, chord, intercept = tables
+        negative = np.minimum(weight, 0)
+        offset = np.vecdot(negative, intercept)
+        coefficients = weight - negative
+        coefficients *= default
+        if slopes is not None:
+            at = slopes.row, slopes.element
+            coefficients[at] = np.maximum(weight[at], 0) * np.clip(slopes.value, 0, 1)
+        negative *= chord
+        coefficients += negative
+        return [coefficients], offset
+
+    def evaluate(self, inputs: Sequence[Array]) -> Array:
+        return np.maximum(inputs[0], 0)
+
+    def gradient(self, inputs: Sequence[Array], weight: Array) -> list[Array]:
+        return [weight * (inputs[0] > 0)]
+
+    def follow(
+        self, inputs: Sequence[Array], weight: Array, tables: Tables, slopes: Entries | None
+    ) -> tuple[Array, Array | None]:
+        default, chord, intercept = tables
+        point = np.broadcast_to(inputs[0], weight.shape)
+        value, gradient = default * point, None
+        if slopes is not None:
+            at = slopes.row, slopes.element
+            picked = point[at]
+            value[at] = slopes.value * picked
+            gradient = np.maximum(weight[at], 0) * picked
+        above = chord * point
+        above += intercept
+        above -= value
+        above *= weight < 0
+        value += above
+        return value, gradient
+
+    def loose(self, bounds: Interval) -> Array:
+        return (bounds.lower < 0) & (bounds.upper > 0)
+
+    def default_slopes(self, tables: Tables) -> Array:
+        return tables[0]
+
+    def adjustable(self, tables: Tables) -> Array:
+        return tables[2] > 0
+
+    def gaps(self, weight: Array, tables: Tables) -> list[Array]:
+        return [np.maximum(-weight, 0) * tables[2]]
+
+    def split_point(self, bounds: Interval) -> Array:
+        return np.zeros_like(bounds.lower)

@@ -1,0 +1,1 @@
+"""The untrusted part: it proposes certificates and witnesses, and decides nothing."""

@@ -1,0 +1,186 @@
+"""Optimising the hints of a backward pass.
+
+The gradient of a bound in its hints is one forward run of the relaxed program at the minimiser,
+so no automatic differentiation is needed.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from torchlean._types import Array
+from torchlean.checker._boxes import rows
+from torchlean.checker._pass import BoundPass, Hints, scatter
+from torchlean.ops._rule import Entries
+
+import os
+def knob(name, default): return type(default)(os.environ.get(name, default))
+_SLOPE_RATE = knob("SR", 0.3)
+_MULTIPLIER_RATE = knob("MR", 0.3)  # times the mean coefficient on the same step
+_WEIGHT_RATE = knob("WR", 0.15)
+_FINAL_RATE = knob("FR", 0.15)  # of the first iteration's
+_MOMENTUM = knob("MO", 0.6)
+_MEMORY = knob("ME", 0.9)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Objectives Σ weight·element over one step, with the hints for bounding each."""
+
+    last: int
+    box: Array
+    elements: Array
+    """(rows, places), padded with -1. With several places, the weights are optimised too."""
+    weights: Array
+    hints: Hints
+    sides: dict[int, Array]
+    """For each multiplier: 1 if it presses against a lower bound, and -1 for an upper one."""
+
+    def take(self, keep: Array) -> "Rows":
+        """The rows that the mask selects."""
+        number = np.cumsum(keep) - 1
+
+        def subset(entries: Entries) -> Entries:
+            kept = np.flatnonzero(keep[entries.row])
+            return Entries(number[entries.row[kept]], entries.element[kept], entries.value[kept])
+
+        slopes, multipliers = ({s: subset(e) for s, e in kind.items()} for kind in self.hints)
+        sides = {s: side[keep[self.hints.multipliers[s].row]] for s, side in self.sides.items()}
+        return Rows(
+            self.last,
+            self.box[keep],
+            self.elements[keep],
+            self.weights[keep],
+            Hints(slopes, multipliers),
+            sides,
+        )
+
+    def packed(self) -> tuple[Array, Array]:
+        """All slopes, multipliers and weights as one vector, and the row of each."""
+        entries = [*self.hints.slopes.values(), *self.hints.multipliers.values()]
+        weight_rows = np.arange(len(self.box)).repeat(self.weights.shape[1])
+        return (
+            np.concatenate([*(e.value for e in entries), self.weights.ravel()]),
+            np.concatenate([*(e.row for e in entries), weight_rows]),
+        )
+
+    def viewing(self, vector: Array) -> "Rows":
+        """The same rows, with values that are views of a vector laid out as by `packed`."""
+        kinds, start = [], 0
+        for kind in self.hints:
+            views = {}
+            for step, entries in kind.items():
+                views[step] = entries._replace(value=vector[start : start + len(entries.row)])
+                start += len(entries.row)
+            kinds.append(views)
+        return replace(self, weights=vector[start:].reshape(self.weights.shape), hints=Hints(*kinds))
+
+
+class Evaluation(NamedTuple):
+    bound: Array
+    weights: dict[int, Array]
+    """The coefficients on each step."""
+    point: Array
+    """The input at which the linear bound is least."""
+    values: dict[int, Array]
+    """Each step's value in the relaxed program there."""
+    slope_gradients: dict[int, Array]
+
+
+def evaluate(bounds: BoundPass, batch: Rows) -> Evaluation:
+    steps = bounds.program.steps
+    objective = scatter(batch.elements, batch.weights, steps[batch.last].size)
+    bound, weights = bounds.backward(batch.last, batch.box, objective, batch.hints, keep=True)
+    lower, upper = (rows(side, batch.box) for side in bounds.bounds[0])
+    point = np.sign(weights[0])
+    point *= (lower - upper) / 2
+    point += (lower + upper) / 2
+    values, gradients = {0: point}, {}
+    for index in sorted(weights)[1:]:
+        tables = tuple(rows(table, batch.box) for table in bounds.tables[index])
+        inputs = [values[source] for source in steps[index].sources]
+        slopes = batch.hints.slopes.get(index)
+        value, gradient = steps[index].rule.follow(inputs, weights[index], tables, slopes)
+        values[index] = value if len(value) == len(point) else value.repeat(len(point), axis=0)
+        if gradient is not None:
+            gradients[index] = gradient
+    return Evaluation(bound, weights, point, values, gradients)
+
+
+def ascend(bounds: BoundPass, batch: Rows, iterations: int, enough: Array | float) -> Rows:
+    """The best hints that Adam meets. A row stops once its bound exceeds `enough`."""
+    best, _ = batch.packed()
+    best_bound = np.full(len(batch.box), -np.inf)
+    target = np.broadcast_to(enough, best_bound.shape)
+    vector, row = batch.packed()
+    active = batch.viewing(vector)
+    # Where the active rows and their entries are in the whole batch.
+    row_at, entry_at = np.arange(len(batch.box)), np.arange(len(vector))
+    mean, square = np.zeros_like(vector), np.zeros_like(vector)
+    for iteration in range(1, iterations + 1):
+        found = evaluate(bounds, active)
+        improved = found.bound > best_bound[row_at]
+        best_bound[row_at[improved]] = found.bound[improved]
+        changed = np.flatnonzero(improved[row])
+        best[entry_at[changed]] = vector[changed]
+        going = (best_bound[row_at] <= target[row_at]) & np.isfinite(found.bound)
+        if iteration == iterations or not going.any():
+            break
+        if iteration == 1:
+            rate, floor, ceiling = _step_limits(active, found)
+        gradient = _gradient(bounds, active, found)
+        mean += (1 - _MOMENTUM) * (gradient - mean)
+        square += (1 - _MEMORY) * (gradient * gradient - square)
+        pace = _FINAL_RATE ** (iteration / iterations)
+        pace *= (1 - _MEMORY**iteration) ** 0.5 / (1 - _MOMENTUM**iteration)
+        vector += pace * rate * mean / (np.sqrt(square) + np.finfo(vector.dtype).tiny ** 0.5)
+        np.minimum(np.fmax(vector, floor, out=vector), ceiling, out=vector)
+        if active.weights.shape[1] > 1:
+            active.weights[:] /= np.maximum(active.weights.sum(1, keepdims=True), 1e-9)
+        if going.mean() < 0.75:
+            kept = np.flatnonzero(going[row])
+            active, row_at = active.take(going), row_at[going]
+            entry_at, mean, square, rate, floor, ceiling = (
+                table[kept] for table in (entry_at, mean, square, rate, floor, ceiling)
+            )
+            vector, row = active.packed()
+            active = active.viewing(vector)
+    return batch.viewing(best)
+
+
+def _step_limits(batch: Rows, found: Evaluation) -> tuple[Array, Array, Array]:
+    """Each entry's learning rate, and the ends of its range."""
+    slopes = sum(len(entries.row) for entries in batch.hints.slopes.values())
+    pieces = [np.broadcast_to([[_SLOPE_RATE], [0], [1]], (3, slopes))]
+    for step, entries in batch.hints.multipliers.items():
+        size = np.abs(found.weights.get(step, found.weights[0]))
+        typical = size.sum(1) / np.maximum(np.count_nonzero(size, axis=1), 1)
+        rate = _MULTIPLIER_RATE * np.where(typical > 0, typical, 1)[entries.row]
+        ends = np.where(batch.sides[step] > 0, [[0], [np.inf]], [[-np.inf], [0]])
+        pieces.append(np.vstack([rate, ends]))
+    weights = batch.weights.ravel()
+    if batch.weights.shape[1] > 1:
+        real = batch.elements.ravel() >= 0
+        pieces.append(np.array([_WEIGHT_RATE * real, 0 * real, real]))
+    else:
+        pieces.append(np.array([0 * weights, weights, weights]))
+    rate, floor, ceiling = np.concatenate(pieces, axis=1, dtype=weights.dtype)
+    return rate, floor, ceiling
+
+
+def _gradient(bounds: BoundPass, batch: Rows, found: Evaluation) -> Array:
+    pieces = [
+        found.slope_gradients.get(step, 0 * entries.value)
+        for step, entries in batch.hints.slopes.items()
+    ]
+    for step, (row, element, _) in batch.hints.multipliers.items():
+        lower, upper = (
+            side[batch.box[row] if len(side) > 1 else 0, element] for side in bounds.bounds[step]
+        )
+        pressed = np.where(batch.sides[step] > 0, lower, upper)
+        pieces.append(pressed - found.values[step][row, element])
+    parts = np.take_along_axis(found.values[batch.last], batch.elements, axis=1)
+    # Along the simplex, on which the weights stay.
+    pieces.append((parts - np.vecdot(parts, batch.weights)[:, None]).ravel())
+    return np.concatenate(pieces)

@@ -1,0 +1,153 @@
+"""Collecting splits and claims as the search finds them, and laying them out as a certificate."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from torchlean._types import Array
+from torchlean.checker._boxes import rows
+from torchlean.checker._certificate import HINT_KINDS, LEAF, REFUTATION, TABLE_TYPES
+from torchlean.checker._pass import BoundPass
+from torchlean.checker._proof import spans
+from torchlean.ops._rule import Entries
+from torchlean.search._ascent import Evaluation, Rows
+
+Claims = dict[str, Array]
+"""The claim and hint tables of a certificate, for some of its claims."""
+
+
+def claims_of(
+    bounds: BoundPass,
+    batch: Rows,
+    found: Evaluation,
+    chosen: Array,
+    nodes: Array,
+    kind: Array,
+    target: Array,
+) -> Claims:
+    """The chosen rows as claims, without the hints that make no difference."""
+    steps = bounds.program.steps
+    hints: dict[str, list[Entries]] = {kind: [] for kind in HINT_KINDS}
+
+    def add(name: str, entries: Entries, start: int, matters: Array) -> None:
+        kept = np.flatnonzero(matters & chosen[entries.row])
+        row, element, value = (column[kept] for column in entries)
+        hints[name].append(Entries(row, start + element, value))
+
+    for step, gradient in found.slope_gradients.items():
+        slopes = batch.hints.slopes[step]
+        default = steps[step].rule.default_slopes(bounds.tables[step])
+        default = default[batch.box[slopes.row] if len(default) > 1 else 0, slopes.element]
+        add("slope", slopes, steps[step].start, (gradient != 0) & (slopes.value != default))
+    for step, multipliers in batch.hints.multipliers.items():
+        add("multiplier", multipliers, steps[step].start, multipliers.value != 0)
+    row, place = np.nonzero(batch.weights)
+    add("weight", Entries(row, place, batch.weights[row, place]), 0, kind[row] == REFUTATION)
+
+    tables = {
+        "claim.node": nodes[batch.box][chosen],
+        "claim.kind": kind[chosen],
+        "claim.target": target[chosen],
+    }
+    nothing = Entries(*np.zeros((3, 0), int))
+    for name, pieces in hints.items():
+        row, position, value = map(np.concatenate, zip(nothing, *pieces, strict=True))
+        order = np.argsort(row << 32 | position, kind="stable")
+        tables[f"{name}.count"] = np.bincount(row, minlength=len(chosen))[chosen]
+        tables[f"{name}.position"], tables[f"{name}.value"] = position[order], value[order]
+    return {name: table.astype(TABLE_TYPES[name]) for name, table in tables.items()}
+
+
+class _Splits(NamedTuple):
+    node: Array
+    position: Array
+    point: Array
+    first_half: Array
+
+
+class Tree:
+    """The proof of one region. Node 0 is the root."""
+
+    def __init__(self) -> None:
+        self.size = 1
+        self.nbytes = 0
+        self._splits: list[_Splits] = []
+        self._tightened: list[Array] = []
+        self._claims: list[Claims] = []
+
+    def record(self, tightened: Array, claims: Sequence[Claims]) -> None:
+        self._tightened.append(tightened)
+        self._claims += claims
+        self.nbytes += sum(table.nbytes for part in claims for table in part.values())
+
+    def split(self, nodes: Array, positions: Array, points: Array) -> Array:
+        """The first of each node's two new halves."""
+        first_half = self.size + 2 * np.arange(len(nodes))
+        self._splits.append(_Splits(nodes, positions, points, first_half))
+        self.size += 2 * len(nodes)
+        self.nbytes += 100 * len(nodes)
+        return first_half
+
+    def ancestry(self, nodes: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Level by level up to the root: which of the nodes, the split's position, and its side."""
+        parent, position, _, _ = map(np.concatenate, zip(*self._splits, strict=True))
+        case = np.arange(len(nodes))
+        while len(nodes):
+            split, half = np.divmod(nodes - 1, 2)
+            yield case, position[split], 2 * half - 1
+            case, nodes = case[parent[split] > 0], parent[split][parent[split] > 0]
+
+    def forget(self, leaves: Array) -> None:
+        """Drop what these leaves claimed, so that they can be tried again."""
+        self._tightened = [nodes[~np.isin(nodes, leaves)] for nodes in self._tightened]
+        self._claims = [
+            _take_claims(part, np.flatnonzero(~np.isin(part["claim.node"], leaves)))
+            for part in self._claims
+        ]
+
+
+class Layout(NamedTuple):
+    tables: dict[str, Array]
+    local: Array
+    """For each node of the certificate, its number in its own tree."""
+
+
+def lay_out(trees: Sequence[Tree]) -> Layout:
+    """Number the nodes breadth first, as the format requires."""
+    sizes = np.array([tree.size for tree in trees])
+    offsets = np.cumsum(sizes) - sizes
+    split, point = np.full(sizes.sum(), LEAF), np.zeros(sizes.sum())
+    first_half, tighten = np.zeros_like(split), np.zeros(len(split), bool)
+    claims = [{n: np.zeros(0, t) for n, t in TABLE_TYPES.items() if not n.startswith("node.")}]
+    for tree, offset in zip(trees, offsets, strict=True):
+        for splits in tree._splits:
+            at = splits.node + offset
+            split[at], point[at] = splits.position, splits.point
+            first_half[at] = splits.first_half + offset
+        for nodes in tree._tightened:
+            tighten[nodes + offset] = True
+        claims += [{**part, "claim.node": part["claim.node"] + offset} for part in tree._claims]
+
+    levels = [offsets]
+    while len(inner := levels[-1][split[levels[-1]] != LEAF]):
+        levels.append((first_half[inner, None] + [0, 1]).ravel())
+    order = np.concatenate(levels)
+    joined = {name: np.concatenate([part[name] for part in claims]) for name in claims[0]}
+    joined["claim.node"] = np.argsort(order)[joined["claim.node"]]
+    tables = _take_claims(joined, np.argsort(joined["claim.node"], kind="stable"))
+    tables |= {"node.split": split[order], "node.point": point[order], "node.tighten": tighten[order]}
+    typed = {name: tables[name].astype(dtype, copy=False) for name, dtype in TABLE_TYPES.items()}
+    return Layout(typed, order - offsets.repeat(sizes)[order])
+
+
+def _take_claims(claims: Claims, index: Array) -> Claims:
+    taken = {name: claims[name][index] for name in claims if name.startswith("claim.")}
+    for kind in HINT_KINDS:
+        count = claims[f"{kind}.count"]
+        ends = np.cumsum(count, dtype=np.int64)
+        entries, _ = spans((ends - count)[index], ends[index])
+        taken[f"{kind}.count"] = count[index]
+        for column in (f"{kind}.position", f"{kind}.value"):
+            taken[column] = claims[column][entries]
+    return taken
