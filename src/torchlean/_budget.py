@@ -1,25 +1,29 @@
-"""The time, threads and memory that one job may use."""
+"""The time, cores and memory that one job may use."""
 
 import math
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import TypeVar
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-DEFAULT_MEMORY_GB = 4.0
+from torchlean._defaults import MEMORY_GB
+from torchlean._worker import Worker, keep_freed_memory
+
+_PROCESS_BYTES = 80e6  # Python and NumPy, before any work
+_SOLO_SECONDS = 0.1  # most jobs end before a worker could start
+_MOST_PORTIONS = 12  # of a full batch: smaller ones spend their time in Python, not in NumPy
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
 
 
 class OutOfTime(Exception):
-    """The deadline passed, or the job was interrupted."""
+    """The deadline has passed."""
 
 
 class OutOfMemory(Exception):
@@ -33,67 +37,90 @@ def available_cores() -> int:
 
 
 class Budget:
-    """Workers are threads: NumPy releases the GIL, and nothing has to be copied or pickled."""
-
     def __init__(
-        self, seconds: float = math.inf, workers: int = 1, memory: float = DEFAULT_MEMORY_GB * 1e9
+        self, seconds: float = math.inf, workers: int = 1, memory: float = MEMORY_GB * 1e9
     ) -> None:
-        self.deadline = time.monotonic() + seconds
-        self.workers = workers
-        self.memory = memory
-        self._pool: ThreadPoolExecutor | None = None
+        self._started = time.monotonic()
+        self._deadline = self._started + seconds
+        self.workers = max(1, int(min(workers, memory / (3 * _PROCESS_BYTES))))
+        self.memory = memory - _PROCESS_BYTES * self.workers
+        """Bytes left for arrays: half for batches under way, and half for what is stored."""
+        self._pool: list[Worker] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """In a worker, it keeps the limits and starts no workers of its own."""
+        return vars(self) | {"_pool": None}
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Start the workers, and stop them on the way out, whatever the reason."""
-        with threadpool_limits(1), np.errstate(all="ignore"):
-            if self.workers > 1:
-                self._pool = ThreadPoolExecutor(self.workers, initializer=_silence_overflow)
-            try:
+        """Workers may start inside, and are stopped on the way out, whatever the reason."""
+        keep_freed_memory()
+        pool: list[Worker] = []
+        self._pool = pool
+        try:
+            # Infinities and NaNs are handled where they matter.
+            with threadpool_limits(1), np.errstate(all="ignore"):
                 yield
-            finally:
-                self.deadline = -math.inf
-                if self._pool is not None:
-                    self._pool.shutdown(cancel_futures=True)
+        finally:
+            self._pool = None
+            for worker in pool:
+                worker.stop()
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
 
     def tick(self) -> None:
-        if time.monotonic() > self.deadline:
+        if time.monotonic() > self._deadline:
             raise OutOfTime
 
     def fitting(self, bytes_each: int, wanted: int) -> int:
-        """How many items, `wanted` at most, each worker may hold at once."""
-        room = int(self.memory / (4 * self.workers * bytes_each))
+        """How many items, `wanted` at most, one batch may hold."""
+        room = self.memory / (4 * self.workers * bytes_each)
         if room < 1:
             raise OutOfMemory
-        return max(1, min(wanted, room))
+        return int(min(wanted, room))
 
-    def map(self, work: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator[Outcome]:
-        """Not for use from a worker, which would wait for itself."""
-        return map(work, tasks) if self._pool is None else self._pool.map(work, tasks)
+    def portion(self, waiting: int, most: int) -> int:
+        """How many of the waiting items to hand one worker, so that the others get some too."""
+        return min(most, max(1, most // _MOST_PORTIONS, -(-waiting // self.workers)))
+
+    def each(self, work: Callable[[Task], Outcome], tasks: Iterable[Task]) -> Iterator[Outcome]:
+        """The outcomes of these tasks, in any order."""
+        remaining = iter(tasks)
+        return self.drain(lambda: next(remaining, None), work)
 
     def drain(
         self, take: Callable[[], Task | None], work: Callable[[Task], Outcome]
     ) -> Iterator[Outcome]:
         """Work until `take` has nothing and nothing is under way.
 
-        The caller may add tasks between outcomes, which come in the order of their tasks.
+        Outcomes come in any order, and the caller may add tasks between them.
         """
-        if self._pool is None:
-            while (task := take()) is not None:
-                self.tick()
-                yield work(task)
-            return
-        running: deque[Future[Outcome]] = deque()
+        running: set[Future[Outcome]] = set()
         while True:
             self.tick()
-            # One task in reserve, so that no worker idles while the oldest one runs on.
-            while len(running) <= self.workers and (task := take()) is not None:
-                running.append(self._pool.submit(work, task))
-            if not running:
+            for future in [future for future in running if future.done()]:
+                running.remove(future)
+                yield future.result()
+            own = take()
+            # A second task keeps a worker busy while this process is at its own.
+            for load in (0, 1):
+                for worker in self._ready_workers():
+                    if own is not None and worker.load == load and (task := take()) is not None:
+                        running.add(worker.submit(work, task))
+            if own is not None:
+                yield work(own)
+            elif running:
+                wait(running, 0.1, FIRST_COMPLETED)
+            else:
                 return
-            yield running.popleft().result()
 
-
-def _silence_overflow() -> None:
-    # Infinities and NaNs are handled where they matter; NumPy's error state is per thread.
-    np.seterr(all="ignore")
+    def _ready_workers(self) -> list[Worker]:
+        """This process counts as a worker, and does everything if no other can be started."""
+        if self._pool is None or self.elapsed < _SOLO_SECONDS:
+            return []
+        with suppress(OSError):
+            while len(self._pool) < self.workers - 1:
+                self._pool.append(Worker())
+        return [w for w in self._pool if w.ready.done() and w.ready.exception() is None]

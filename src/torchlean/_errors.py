@@ -15,3 +15,9 @@ def located(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+def describe(error: BaseException | None) -> str:
+    """One printable line, whatever a file or a library put into the message."""
+    text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return "".join(char if char.isprintable() else " " for char in text).strip()

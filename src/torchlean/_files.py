@@ -3,10 +3,13 @@
 import gzip
 import os
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeAlias
 
 from torchlean._errors import InputError
-from torchlean._types import FilePath
+
+FilePath: TypeAlias = str | os.PathLike[str]
 
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 
@@ -34,9 +37,18 @@ def read_text(path: FilePath) -> str:
         return data.decode("latin-1")
 
 
-def require_writable(path: FilePath) -> None:
-    """Fail before a long run rather than after it."""
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be made a folder: {error.strerror}") from None
+
+
+def require_writable(path: FilePath, sparing: Iterable[Path]) -> None:
+    """Fail before a long run rather than after it, and never overwrite one of its inputs."""
     target = Path(path)
+    if target.exists() and any(kept.exists() and target.samefile(kept) for kept in sparing):
+        raise InputError(f"{path}: cannot be written: it is an input of this command")
     if target.is_dir():
         raise InputError(f"{path}: cannot be written: it is a folder")
     if not target.parent.is_dir():

@@ -29,6 +29,12 @@ def rows(table: Array, index: Array) -> Array:
     return table if len(table) == 1 else table.take(index, axis=0)
 
 
+def pick(table: Array, box: Array, element: Array) -> Array:
+    """Single entries of such a table."""
+    picked: Array = table[box if len(table) > 1 else 0, element]
+    return picked
+
+
 def narrowed(bounds: Interval, count: int, sides: Sides, ends: Array) -> Interval:
     """A copy for `count` boxes, with each side moved in to its end if that is tighter."""
     lower, upper = (np.array(np.broadcast_to(b, (count, b.shape[1])), order="C") for b in bounds)

@@ -1,7 +1,7 @@
 """The certificate and its file. docs/certificates.md describes the format."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast, get_args
 
@@ -10,8 +10,8 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from torchlean._errors import InputError, located
-from torchlean._files import read_bytes, write_bytes
-from torchlean._types import Array, FilePath, Semantics
+from torchlean._files import FilePath, read_bytes, write_bytes
+from torchlean._types import Array, Semantics
 
 FORMAT = "torchlean-certificate"
 VERSION = 1
@@ -20,16 +20,19 @@ LEAF = -1
 LOWER_BOUND, UPPER_BOUND, REFUTATION = range(3)
 HINT_KINDS = ("slope", "multiplier", "weight")
 
-TABLE_TYPES = {
-    "node.split": np.int64,
-    "node.point": np.float64,
-    "node.tighten": np.uint8,
+_CLAIM_TYPES: dict[str, type] = {
     "claim.node": np.int64,
     "claim.kind": np.uint8,
     "claim.target": np.int64,
     **{f"{kind}.count": np.uint32 for kind in HINT_KINDS},
     **{f"{kind}.position": np.uint32 for kind in HINT_KINDS},
     **{f"{kind}.value": np.float32 for kind in HINT_KINDS},
+}
+TABLE_TYPES: dict[str, type] = {
+    "node.split": np.int64,
+    "node.point": np.float64,
+    "node.tighten": np.uint8,
+    **_CLAIM_TYPES,
 }
 
 
@@ -85,3 +88,60 @@ def read_certificate(path: FilePath) -> Certificate:
             raise InputError("a damaged certificate: its tables are not those of the format")
     semantics = cast(Semantics, header["semantics"])
     return Certificate(semantics, header.get("graph", ""), header.get("property", ""), tables)
+
+
+class Claims:
+    """The claim and hint tables of a certificate, or those of some of its claims."""
+
+    def __init__(self, tables: Mapping[str, Array]) -> None:
+        self.tables: dict[str, Array] = {
+            name: tables[name].astype(dtype, copy=False) for name, dtype in _CLAIM_TYPES.items()
+        }
+        self.node, self.kind, self.target = (
+            self.tables[f"claim.{column}"] for column in ("node", "kind", "target")
+        )
+        self._first_entry: dict[str, Array] = {}
+
+    @staticmethod
+    def joined(parts: Sequence["Claims"]) -> "Claims":
+        return Claims(
+            {
+                name: np.concatenate([np.zeros(0, dtype), *(part.tables[name] for part in parts)])
+                for name, dtype in _CLAIM_TYPES.items()
+            }
+        )
+
+    def at(self, nodes: Array) -> "Claims":
+        """The same claims, made at other nodes."""
+        return Claims(self.tables | {"claim.node": nodes})
+
+    def first_entry(self, kind: str) -> Array:
+        """Where each claim's hints of this kind start, and where the last claim's end."""
+        if kind not in self._first_entry:
+            ends = np.cumsum(self.tables[f"{kind}.count"], dtype=np.int64)
+            self._first_entry[kind] = np.concatenate([[0], ends])
+        return self._first_entry[kind]
+
+    def take(self, index: Array) -> "Claims":
+        per_claim = (name for name in self.tables if not name.endswith((".position", ".value")))
+        taken = {name: self.tables[name][index] for name in per_claim}
+        for kind in HINT_KINDS:
+            first = self.first_entry(kind)
+            entries, _ = spans(first[index], first[index + 1])
+            for name in (f"{kind}.position", f"{kind}.value"):
+                taken[name] = self.tables[name][entries]
+        return Claims(taken)
+
+    def entries(self, kind: str) -> tuple[Array, Array, Array]:
+        """The claim, the position and the value of each hint of this kind."""
+        count, position, value = (
+            self.tables[f"{kind}.{k}"] for k in ("count", "position", "value")
+        )
+        claim = np.arange(len(count)).repeat(count.astype(np.int64))
+        return claim, position.astype(np.int64), value.astype(np.float64)
+
+
+def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
+    """Every index in each range, and the number of its range."""
+    owner = np.arange(len(starts)).repeat(ends - starts)
+    return np.arange(len(owner)) + (ends - np.cumsum(ends - starts))[owner], owner

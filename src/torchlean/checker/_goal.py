@@ -6,8 +6,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from torchlean._types import Array
 from torchlean._budget import Budget
+from torchlean._types import Array
+from torchlean._worker import Resident
 from torchlean.checker._boxes import Boxes
 from torchlean.checker._pass import BoundPass, both_sides
 from torchlean.checker._program import Program, Step
@@ -19,7 +20,7 @@ from torchlean.ops._rule import Interval
 _ALWAYS = Constraint((), Constant.of(Fraction(1)), strict=False)
 
 
-class Goal:
+class Goal(Resident):
     """The last step holds left side minus bound of each constraint: positive means not met."""
 
     def __init__(self, network: Program, region: Region) -> None:
@@ -40,12 +41,12 @@ class Goal:
         self.program = replace(network, steps=(*network.steps, step))
         self.last = len(network.steps)
 
-    def enclose(self, box: Boxes, budget: Budget) -> BoundPass:
-        """Bound every constraint over one box, with no hints."""
-        bounds = BoundPass(self.program, box, budget)
+    def enclose(self, boxes: Boxes, budget: Budget) -> BoundPass:
+        """Bound every constraint over each box, with no hints."""
+        bounds = BoundPass(self.program, boxes, budget)
         for step in bounds.sweep():
             bounds.tighten(step, both_sides(bounds.loose(step)))
-        bounds.tighten(self.last, both_sides(np.ones((1, len(self.constraints)), bool)))
+        bounds.tighten(self.last, both_sides(np.ones((boxes.count, len(self.constraints)), bool)))
         return bounds
 
     def refuted_exactly(self, root: BoundPass) -> Array:
@@ -53,10 +54,12 @@ class Goal:
 
         A linear bound has an allowance for rounding, so it cannot show that relu(x) < 0 fails.
         """
-        if not root.finite[0] or root.empty[0]:
+        if root.count != 1 or not root.finite[0] or root.empty[0]:
             return np.zeros(len(self.members), bool)
         bounds = {"X": root.bounds[0], "Y": root.bounds[self.program.output]}
-        ends = {side: (lower[0].tolist(), upper[0].tolist()) for side, (lower, upper) in bounds.items()}
+        ends = {
+            side: (lower[0].tolist(), upper[0].tolist()) for side, (lower, upper) in bounds.items()
+        }
         rounding = self.program.rounding
         excluded = [item.strict and item.excluded(ends, rounding) for item in self.constraints]
         refuted: Array = np.array([*excluded, False])[self.members].any(1)
@@ -69,7 +72,9 @@ class _Comparisons(Affine):
     def __init__(
         self, constraints: Sequence[Constraint], sizes: dict[str, int], dtype: np.dtype
     ) -> None:
-        tables = {side: np.zeros((2, size, len(constraints)), dtype) for side, size in sizes.items()}
+        tables = {
+            side: np.zeros((2, size, len(constraints)), dtype) for side, size in sizes.items()
+        }
         for number, constraint in enumerate(constraints):
             for (side, position), coefficient in constraint.terms:
                 tables[side][:, position, number] = [float(part) for part in coefficient]

@@ -11,12 +11,12 @@ import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._types import Array
-from torchlean.checker._boxes import Boxes, Sides, narrowed, rows
+from torchlean.checker._boxes import Boxes, Sides, narrowed, pick, rows
 from torchlean.checker._program import Program
 from torchlean.ops._rule import Entries, Interval, Tables
 
 # Enough rows for BLAS to be busy, and few enough for the cache.
-_CHUNK_ELEMENTS = 100_000
+_CHUNK_ELEMENTS = 60_000
 _MIN_CHUNK_ROWS = 128
 
 
@@ -165,9 +165,7 @@ class BoundPass:
         """Take β·z out of `weight` and bound it by z's interval: this is how splits are used."""
         row, element, beta = multipliers
         np.subtract.at(weight, (row, element), beta)
-        lower, upper = (
-            side[box[row] if len(side) > 1 else 0, element] for side in self.bounds[index]
-        )
+        lower, upper = (pick(side, box[row], element) for side in self.bounds[index])
         term = np.minimum(beta * lower, beta * upper)
         term -= self.program.allowance * np.abs(beta) * Interval(lower, upper).magnitude()
         return np.bincount(row, term, len(weight)).astype(weight.dtype)

@@ -1,11 +1,19 @@
-"""A certificate's tables, validated against a program and indexed for replay."""
+"""A certificate's tables, validated against a program and cut up for replay."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._certificate import HINT_KINDS, LEAF, REFUTATION, TABLE_TYPES
+from torchlean.checker._certificate import (
+    HINT_KINDS,
+    LEAF,
+    REFUTATION,
+    TABLE_TYPES,
+    Claims,
+    spans,
+)
 from torchlean.checker._pass import Hints
 from torchlean.checker._program import Program
 from torchlean.ops._rule import Entries
@@ -20,10 +28,15 @@ def _require(condition: object, problem: str) -> None:
         raise Malformed(problem)
 
 
-def spans(starts: Array, ends: Array) -> tuple[Array, Array]:
-    """Every index in each range, and the number of its range."""
-    owner = np.arange(len(starts)).repeat(ends - starts)
-    return np.arange(len(owner)) + (ends - np.cumsum(ends - starts))[owner], owner
+class Excerpt(NamedTuple):
+    """What a certificate says at some nodes. Its claims count nodes within the excerpt."""
+
+    is_root: Array
+    tighten: Array
+    split: Array
+    point: Array
+    first_half: Array
+    claims: Claims
 
 
 class Proof:
@@ -33,80 +46,80 @@ class Proof:
     """
 
     def __init__(self, tables: Mapping[str, Array], program: Program, regions: int) -> None:
-        self._program = program
+        self._tables, self._program, self._regions = tables, program, regions
         for name, dtype in TABLE_TYPES.items():
             table = tables[name]
             _require(table.dtype == dtype and table.ndim == 1, f"{name} has the wrong type")
             _require(np.isfinite(table), f"{name} holds NaN or infinite values")
-        self._read_nodes(tables, regions)
-        self._read_claims(tables)
-        self._hints = {kind: self._read_hints(tables, kind) for kind in HINT_KINDS}
+        self._first_half = self._read_tree()
+        self._claims = Claims(tables)
+        self._first_claim = self._read_claims()
+        for kind in HINT_KINDS:
+            self._validate_hints(kind)
 
-    def _read_nodes(self, tables: Mapping[str, Array], regions: int) -> None:
-        split = tables["node.split"]
-        self.point, self.tighten = tables["node.point"], tables["node.tighten"] != 0
-        _require(len(split) == len(self.point) == len(self.tighten), "node tables differ in length")
-        self.is_leaf = split == LEAF
-        inner = np.flatnonzero(~self.is_leaf)
-        _require(len(split) == regions + 2 * len(inner), "the tree has missing or surplus nodes")
-        self.first_half = np.zeros(len(split), np.int64)
-        self.first_half[inner] = regions + 2 * np.arange(len(inner))
-        _require(self.first_half[inner] > inner, "the tree has a cycle")
-        self.split_step, self.split_element = self._program.locate(split)
-        self._require_splittable(self.split_step[inner], "a split")
-
-    def _read_claims(self, tables: Mapping[str, Array]) -> None:
-        node, self.kind, self.target = (tables[f"claim.{k}"] for k in ("node", "kind", "target"))
-        _require(len(node) == len(self.kind) == len(self.target), "claim tables differ in length")
-        _require((node >= 0) & (node < len(self.point)), "a claim belongs to no node")
-        _require(np.diff(node) >= 0, "the claims are not in the order of their nodes")
-        _require(self.kind <= REFUTATION, "a claim is of no known kind")
-        self._first_claim = np.searchsorted(node, np.arange(len(self.point) + 1))
-        self.claim_step, self.claim_element = self._program.locate(self.target)
-        self._require_splittable(self.claim_step[self.kind != REFUTATION], "a tightened bound")
-
-    def _read_hints(self, tables: Mapping[str, Array], kind: str) -> tuple[Array, Array, Array]:
-        count, position, value = (tables[f"{kind}.{k}"] for k in ("count", "position", "value"))
-        first = np.concatenate([[0], np.cumsum(count, dtype=np.int64)])
-        _require(
-            len(count) == len(self.kind) and first[-1] == len(position) == len(value),
-            f"{kind} tables differ in length",
+    def excerpt(self, nodes: Array) -> Excerpt:
+        index, owner = spans(self._first_claim[nodes], self._first_claim[nodes + 1])
+        tighten, split, point = (
+            self._tables[f"node.{k}"][nodes] for k in ("tighten", "split", "point")
         )
+        claims = self._claims.take(index).at(owner)
+        return Excerpt(
+            nodes < self._regions, tighten != 0, split, point, self._first_half[nodes], claims
+        )
+
+    def _columns(self, *names: str) -> list[Array]:
+        columns = [self._tables[name] for name in names]
+        _require(len(set(map(len, columns))) == 1, f"{' and '.join(names)} differ in length")
+        return columns
+
+    def _read_tree(self) -> Array:
+        split, _, _ = self._columns("node.split", "node.point", "node.tighten")
+        inner = np.flatnonzero(split != LEAF)
+        complete = len(split) == self._regions + 2 * len(inner)
+        _require(complete, "the tree has missing or surplus nodes")
+        first_half = np.zeros(len(split), np.int64)
+        first_half[inner] = self._regions + 2 * np.arange(len(inner))
+        _require(first_half[inner] > inner, "the tree has a cycle")
+        self._require_splittable(split[inner], "a split")
+        return first_half
+
+    def _read_claims(self) -> Array:
+        counts = (f"{kind}.count" for kind in HINT_KINDS)
+        node, kind, target, *_ = self._columns("claim.node", "claim.kind", "claim.target", *counts)
+        _require((node >= 0) & (node < len(self._first_half)), "a claim belongs to no node")
+        _require(np.diff(node) >= 0, "the claims are not in the order of their nodes")
+        _require(kind <= REFUTATION, "a claim is of no known kind")
+        self._require_splittable(target[kind != REFUTATION], "a tightened bound")
+        return np.searchsorted(node, np.arange(len(self._first_half) + 1))
+
+    def _validate_hints(self, kind: str) -> None:
+        position, _ = self._columns(f"{kind}.position", f"{kind}.value")
+        first = self._claims.first_entry(kind)
+        _require(first[-1] == len(position), f"{kind}.count does not add up")
         falls = np.flatnonzero(position[1:] <= position[:-1]) + 1
         _require(np.isin(falls, first), f"a claim's {kind}s are not in increasing order")
-        return first, position, value
 
-    def _require_splittable(self, steps: Array, what: str) -> None:
+    def _require_splittable(self, positions: Array, what: str) -> None:
         problem = f"{what} is neither on an input nor on the argument of a nonlinearity"
-        _require(np.isin(steps, self._program.splittable), problem)
+        _require(np.isin(self._program.locate(positions)[0], self._program.splittable), problem)
 
-    def claims(self, nodes: Array) -> tuple[Array, Array]:
-        """The claims of these nodes, and which of the nodes each belongs to."""
-        return spans(self._first_claim[nodes], self._first_claim[nodes + 1])
 
-    def clauses(self, claims: Array, count: int) -> Array:
-        target: Array = self.target[claims]
-        _require((target >= 0) & (target < count), "a refutation names no clause")
-        return target
-
-    def weights(self, claims: Array, places: int) -> Array:
-        row, place, value = self._entries("weight", claims)
-        _require((place < places) & (value >= 0), "a weight is negative or names no constraint")
-        matrix = np.zeros((len(claims), places))
-        matrix[row, place] = value
-        return matrix
-
-    def hints(self, claims: Array) -> Hints:
-        return Hints(self._by_step("slope", claims), self._by_step("multiplier", claims))
-
-    def _entries(self, kind: str, claims: Array) -> Entries:
-        first, position, value = self._hints[kind]
-        index, row = spans(first[claims], first[claims + 1])
-        return Entries(row, position[index].astype(np.int64), value[index].astype(np.float64))
-
-    def _by_step(self, kind: str, claims: Array) -> dict[int, Entries]:
-        row, position, value = self._entries(kind, claims)
-        step, element = self._program.locate(position)
+def read_hints(claims: Claims, program: Program) -> Hints:
+    def by_step(kind: str) -> dict[int, Entries]:
+        row, position, value = claims.entries(kind)
+        step, element = program.locate(position)
         _require(step >= 0, f"a {kind} belongs to no tensor of the model")
         masks = ((index, step == index) for index in np.flatnonzero(np.bincount(step)).tolist())
         return {index: Entries(row[here], element[here], value[here]) for index, here in masks}
+
+    return Hints(by_step("slope"), by_step("multiplier"))
+
+
+def read_weights(refutations: Claims, clauses: int, places: int) -> Array:
+    """(refutations, places): the weight of each constraint of the refuted clause."""
+    _require((refutations.target >= 0) & (refutations.target < clauses), "there is no such clause")
+    row, place, value = refutations.entries("weight")
+    _require((place < places) & (value >= 0), "a weight is negative or names no constraint")
+    matrix = np.zeros((len(refutations.target), places))
+    matrix[row, place] = value
+    return matrix

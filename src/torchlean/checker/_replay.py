@@ -1,7 +1,7 @@
 """Replaying a certificate: the one place that can conclude that a property holds."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -10,11 +10,11 @@ import numpy as np
 from torchlean._budget import Budget
 from torchlean._types import Array
 from torchlean.checker._boxes import Boxes, Sides
-from torchlean.checker._certificate import REFUTATION, UPPER_BOUND, Certificate
+from torchlean.checker._certificate import LEAF, REFUTATION, UPPER_BOUND, Certificate, Claims
 from torchlean.checker._goal import Goal
 from torchlean.checker._pass import BoundPass, both_sides, scatter
 from torchlean.checker._program import lower
-from torchlean.checker._proof import Malformed, Proof
+from torchlean.checker._proof import Excerpt, Malformed, Proof, read_hints, read_weights
 from torchlean.ir._graph import Graph, graph_digest
 from torchlean.ir._property import Property, property_digest
 
@@ -48,8 +48,8 @@ class Cases(NamedTuple):
 class Replay:
     accepted: bool
     reason: str = ""
-    refused: Sequence[tuple[int, Cases]] = ()
-    """Leaves that did not hold, with their region, for the search to try again."""
+    refused: dict[int, list[Cases]] = field(default_factory=dict)
+    """Leaves that did not hold, by region, for the search to try again."""
 
 
 def replay(
@@ -61,20 +61,21 @@ def replay(
     if certificate._property_digest != property_digest(prop):
         return Replay(False, "it was made for another property")
     network = lower(graph, certificate.semantics)
-    proved, refused = 0, []
+    proved, refused = 0, {}
     try:
         proof = Proof(certificate._tables, network, len(prop.regions))
         for number, region in enumerate(prop.regions):
             holds, leaves = _replay_tree(Goal(network, region), proof, number, budget, every_leaf)
             proved += holds
-            refused += [(number, cases) for cases in leaves]
-            if refused and not every_leaf:
-                break
+            if leaves:
+                refused[number] = leaves
+                if not every_leaf:
+                    break
     except Malformed as problem:
         return Replay(False, str(problem))
     if proved == len(prop.regions) > 0:
         return Replay(True)
-    leaf = refused[0][1].nodes[0]
+    leaf = refused[min(refused)][0].nodes[0]
     return Replay(False, f"the leaf at node {leaf} does not exclude the unsafe set", refused)
 
 
@@ -90,9 +91,9 @@ def _replay_tree(
     size = batch_size(goal, budget)
     stack = [Cases.root(goal, root)]
 
-    def take() -> Cases | None:
+    def take() -> tuple[Cases, Excerpt] | None:
         batches: list[Cases] = []
-        room = size
+        room = budget.portion(sum(len(cases.nodes) for cases in stack), size)
         while stack and room:
             top = stack.pop()
             if len(top.nodes) > room:
@@ -100,11 +101,14 @@ def _replay_tree(
                 top = top.take(np.arange(room))
             batches.append(top)
             room -= len(top.nodes)
-        return Cases.joined(batches) if batches else None
+        if not batches:
+            return None
+        cases = Cases.joined(batches)
+        return cases, proof.excerpt(cases.nodes)
 
     # Acceptance rests on counting the cases closed, not on the absence of a failure.
     outstanding, refused = 1, []
-    for closed, halves, failed in budget.drain(take, partial(_visit, goal, proof, root, budget)):
+    for closed, halves, failed in budget.drain(take, partial(_visit, goal, budget)):
         outstanding += len(halves.nodes) // 2 - closed
         if len(halves.nodes):
             stack.append(halves)
@@ -115,49 +119,43 @@ def _replay_tree(
     return outstanding == 0, refused
 
 
-def _visit(
-    goal: Goal, proof: Proof, root: int, budget: Budget, cases: Cases
-) -> tuple[int, Cases, Cases]:
+def _visit(goal: Goal, budget: Budget, task: tuple[Cases, Excerpt]) -> tuple[int, Cases, Cases]:
     """The number of cases closed, the halves of those that split, and the leaves that fail."""
-    nodes = cases.nodes
-    claims, box = proof.claims(nodes)
-    refutes = proof.kind[claims] == REFUTATION
+    cases, said = task
+    program, claims = goal.program, said.claims
+    refutes = claims.kind == REFUTATION
+    claimed_step, _ = program.locate(claims.target)
 
-    bounds = BoundPass(goal.program, cases.boxes, budget)
+    bounds = BoundPass(program, cases.boxes, budget)
     for step in bounds.sweep():
-        bounds.tighten(step, both_sides(bounds.loose(step) & proof.tighten[nodes, None]))
-        here = ~refutes & (proof.claim_step[claims] == step)
-        _tighten_listed(bounds, proof, step, claims[here], box[here])
+        bounds.tighten(step, both_sides(bounds.loose(step) & said.tighten[:, None]))
+        for listed in _in_chunks(bounds, claims, ~refutes & (claimed_step == step)):
+            sides = Sides(listed.node, program.locate(listed.target)[1], listed.kind == UPPER_BOUND)
+            objective = bounds.objective(step, sides)
+            found = bounds.backward(step, sides.box, objective, read_hints(listed, program))
+            bounds.narrow(step, sides, found.bound)
 
     still_open = cases.open & ~bounds.empty[:, None]
-    if nodes[0] == root:
-        still_open[0] &= ~goal.refuted_exactly(bounds)
-    claims, box = claims[refutes], box[refutes]
-    for part in bounds.chunks(len(claims)):
-        clause = proof.clauses(claims[part], len(goal.members))
-        weights = proof.weights(claims[part], goal.members.shape[1])
+    if said.is_root.all():
+        still_open &= ~goal.refuted_exactly(bounds)
+    for listed in _in_chunks(bounds, claims, refutes):
+        box, clause = listed.node, listed.target
+        weights = read_weights(listed, *goal.members.shape)
         # Where a clause is met, no sum of its constraints with weights ≥ 0 is positive.
         objective = scatter(goal.members[clause], weights, len(goal.constraints))
-        holds = bounds.backward(goal.last, box[part], objective, proof.hints(claims[part])).bound > 0
-        still_open[box[part][holds], clause[holds]] = False
+        holds = bounds.backward(goal.last, box, objective, read_hints(listed, program)).bound > 0
+        still_open[box[holds], clause[holds]] = False
 
     closed = ~still_open.any(1)
-    splitting = np.flatnonzero(~closed & ~proof.is_leaf[nodes])
-    parents = nodes[splitting]
+    inner = np.flatnonzero(~closed & (said.split != LEAF))
     halves = Cases(
-        (proof.first_half[parents, None] + [0, 1]).ravel(),
-        bounds.boxes()
-        .take(splitting)
-        .halved(proof.split_step[parents], proof.split_element[parents], proof.point[parents]),
-        still_open[splitting].repeat(2, axis=0),
+        (said.first_half[inner, None] + [0, 1]).ravel(),
+        bounds.boxes().take(inner).halved(*program.locate(said.split[inner]), said.point[inner]),
+        still_open[inner].repeat(2, axis=0),
     )
-    return int(closed.sum()), halves, cases.take(np.flatnonzero(~closed & proof.is_leaf[nodes]))
+    return int(closed.sum()), halves, cases.take(np.flatnonzero(~closed & (said.split == LEAF)))
 
 
-def _tighten_listed(bounds: BoundPass, proof: Proof, step: int, claims: Array, box: Array) -> None:
-    listed = Sides(box, proof.claim_element[claims], proof.kind[claims] == UPPER_BOUND)
-    for part in bounds.chunks(len(claims)):
-        sides = listed.take(part)
-        objective = bounds.objective(step, sides)
-        found = bounds.backward(step, sides.box, objective, proof.hints(claims[part]))
-        bounds.narrow(step, sides, found.bound)
+def _in_chunks(bounds: BoundPass, claims: Claims, chosen: Array) -> Iterator[Claims]:
+    index = np.flatnonzero(chosen)
+    return (claims.take(index[part]) for part in bounds.chunks(len(index)))

@@ -10,7 +10,6 @@ from torchlean._budget import Budget
 from torchlean._types import Array, Semantics
 from torchlean.checker._boxes import Boxes
 from torchlean.checker._goal import Goal
-from torchlean.checker._pass import BoundPass, both_sides
 from torchlean.checker._program import lower
 from torchlean.floats._rounding import BINARY32, BINARY64, Format
 from torchlean.ir._graph import Graph

@@ -5,8 +5,8 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from torchlean._errors import InputError, located
-from torchlean._files import read_bytes
-from torchlean._types import FilePath, Shape
+from torchlean._files import FilePath, read_bytes
+from torchlean._types import Shape
 from torchlean.formats._onnx_ops import READERS, Call
 from torchlean.formats._onnx_proto import attribute_value, element_type, parse_model, tensor_value
 from torchlean.ir._graph import Graph

@@ -9,8 +9,7 @@ from fractions import Fraction
 from typing import TypeAlias
 
 from torchlean._errors import InputError, located
-from torchlean._files import read_text
-from torchlean._types import FilePath
+from torchlean._files import FilePath, read_text
 from torchlean.formats._regions import build_property
 from torchlean.formats._sexpr import Expression, parse_expressions, show
 from torchlean.ir._property import Clause, Constant, Constraint, Property, Variable
@@ -140,7 +139,9 @@ class _Reader:
                     if list(factor) != [None]:
                         raise InputError(f"only linear terms are supported: {show(expression)}")
                     scale = Constant.times if operator == "*" else Constant.over
-                    result = {v: _require_moderate(scale(c, factor[None])) for v, c in result.items()}
+                    result = {
+                        v: _require_moderate(scale(c, factor[None])) for v, c in result.items()
+                    }
                 return result
         raise InputError(f"expected a number, a variable or arithmetic: {show(expression)}")
 

@@ -75,9 +75,9 @@ class Pick(LinearMap):
         scaled: Array = coefficients * self.weights
         if self._in_place:
             return scaled
-        total = np.zeros((len(scaled), self.input_size), scaled.dtype)
-        np.add.at(total, (slice(None), self.index), scaled)
-        return total
+        total = np.zeros((self.input_size, len(scaled)), scaled.dtype)
+        np.add.at(total, self.index, scaled.T)
+        return np.ascontiguousarray(total.T)
 
     def unit(self) -> float | None:
         if self.roundings or not self._in_place:

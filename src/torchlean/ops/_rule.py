@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from torchlean._types import Array
+from torchlean._worker import Resident
 
 
 class Interval(NamedTuple):
@@ -45,7 +46,7 @@ class Entries(NamedTuple):
 Tables: TypeAlias = tuple[Array, ...]
 
 
-class Rule(ABC):
+class Rule(ABC, Resident):
     """How to bound one op. Its inputs are the op's computed operands, in order."""
 
     nonlinear = False

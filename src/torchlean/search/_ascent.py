@@ -10,18 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._boxes import rows
+from torchlean.checker._boxes import pick, rows
 from torchlean.checker._pass import BoundPass, Hints, scatter
 from torchlean.ops._rule import Entries
 
-import os
-def knob(name, default): return type(default)(os.environ.get(name, default))
-_SLOPE_RATE = knob("SR", 0.3)
-_MULTIPLIER_RATE = knob("MR", 0.3)  # times the mean coefficient on the same step
-_WEIGHT_RATE = knob("WR", 0.15)
-_FINAL_RATE = knob("FR", 0.15)  # of the first iteration's
-_MOMENTUM = knob("MO", 0.6)
-_MEMORY = knob("ME", 0.9)
+_SLOPE_RATE = 0.35
+_WEIGHT_RATE = 0.15
+_MULTIPLIER_RATE = 0.5  # at first, times the mean coefficient on the same step
+_GROWTH, _DECAY = 1.5, 0.6  # of that rate, as the gradient keeps or changes its sign
+_FINAL_PACE = 0.3  # of the first iteration's
+_MOMENTUM, _MEMORY = 0.7, 0.9
 
 
 @dataclass(frozen=True)
@@ -65,6 +63,11 @@ class Rows:
             np.concatenate([*(e.row for e in entries), weight_rows]),
         )
 
+    def multiplier_span(self) -> slice:
+        """Where `packed` puts the multipliers."""
+        slopes, multipliers = (sum(len(e.row) for e in kind.values()) for kind in self.hints)
+        return slice(slopes, slopes + multipliers)
+
     def viewing(self, vector: Array) -> "Rows":
         """The same rows, with values that are views of a vector laid out as by `packed`."""
         kinds, start = [], 0
@@ -74,7 +77,9 @@ class Rows:
                 views[step] = entries._replace(value=vector[start : start + len(entries.row)])
                 start += len(entries.row)
             kinds.append(views)
-        return replace(self, weights=vector[start:].reshape(self.weights.shape), hints=Hints(*kinds))
+        return replace(
+            self, weights=vector[start:].reshape(self.weights.shape), hints=Hints(*kinds)
+        )
 
 
 class Evaluation(NamedTuple):
@@ -108,23 +113,26 @@ def evaluate(bounds: BoundPass, batch: Rows) -> Evaluation:
     return Evaluation(bound, weights, point, values, gradients)
 
 
-def ascend(bounds: BoundPass, batch: Rows, iterations: int, enough: Array | float) -> Rows:
+def ascend(
+    bounds: BoundPass, batch: Rows, iterations: int, enough: float
+) -> tuple[Rows, Evaluation]:
     """The best hints that Adam meets. A row stops once its bound exceeds `enough`."""
     best, _ = batch.packed()
     best_bound = np.full(len(batch.box), -np.inf)
-    target = np.broadcast_to(enough, best_bound.shape)
     vector, row = batch.packed()
     active = batch.viewing(vector)
     # Where the active rows and their entries are in the whole batch.
     row_at, entry_at = np.arange(len(batch.box)), np.arange(len(vector))
-    mean, square = np.zeros_like(vector), np.zeros_like(vector)
+    mean, square, previous = np.zeros((3, len(vector)), vector.dtype)
     for iteration in range(1, iterations + 1):
         found = evaluate(bounds, active)
+        if iteration == 1 and (len(vector) == len(batch.box) or (found.bound > enough).all()):
+            return batch, found
         improved = found.bound > best_bound[row_at]
         best_bound[row_at[improved]] = found.bound[improved]
         changed = np.flatnonzero(improved[row])
         best[entry_at[changed]] = vector[changed]
-        going = (best_bound[row_at] <= target[row_at]) & np.isfinite(found.bound)
+        going = (best_bound[row_at] <= enough) & np.isfinite(found.bound)
         if iteration == iterations or not going.any():
             break
         if iteration == 1:
@@ -132,8 +140,13 @@ def ascend(bounds: BoundPass, batch: Rows, iterations: int, enough: Array | floa
         gradient = _gradient(bounds, active, found)
         mean += (1 - _MOMENTUM) * (gradient - mean)
         square += (1 - _MEMORY) * (gradient * gradient - square)
-        pace = _FINAL_RATE ** (iteration / iterations)
+        pace = _FINAL_PACE ** (iteration / iterations)
         pace *= (1 - _MEMORY**iteration) ** 0.5 / (1 - _MOMENTUM**iteration)
+        # The size that a multiplier needs varies by orders of magnitude, so its rate adapts.
+        span = active.multiplier_span()
+        agreement = np.sign(gradient[span]) * np.sign(previous[span])
+        rate[span] *= np.where(agreement > 0, _GROWTH, np.where(agreement < 0, _DECAY, 1))
+        previous = gradient
         vector += pace * rate * mean / (np.sqrt(square) + np.finfo(vector.dtype).tiny ** 0.5)
         np.minimum(np.fmax(vector, floor, out=vector), ceiling, out=vector)
         if active.weights.shape[1] > 1:
@@ -141,23 +154,23 @@ def ascend(bounds: BoundPass, batch: Rows, iterations: int, enough: Array | floa
         if going.mean() < 0.75:
             kept = np.flatnonzero(going[row])
             active, row_at = active.take(going), row_at[going]
-            entry_at, mean, square, rate, floor, ceiling = (
-                table[kept] for table in (entry_at, mean, square, rate, floor, ceiling)
+            entry_at, mean, square, previous, rate, floor, ceiling = (
+                table[kept] for table in (entry_at, mean, square, previous, rate, floor, ceiling)
             )
             vector, row = active.packed()
             active = active.viewing(vector)
-    return batch.viewing(best)
+    batch = batch.viewing(best)
+    return batch, evaluate(bounds, batch)
 
 
 def _step_limits(batch: Rows, found: Evaluation) -> tuple[Array, Array, Array]:
     """Each entry's learning rate, and the ends of its range."""
-    slopes = sum(len(entries.row) for entries in batch.hints.slopes.values())
-    pieces = [np.broadcast_to([[_SLOPE_RATE], [0], [1]], (3, slopes))]
+    pieces = [np.broadcast_to([[_SLOPE_RATE], [0], [1]], (3, batch.multiplier_span().start))]
     for step, entries in batch.hints.multipliers.items():
         size = np.abs(found.weights.get(step, found.weights[0]))
         typical = size.sum(1) / np.maximum(np.count_nonzero(size, axis=1), 1)
         rate = _MULTIPLIER_RATE * np.where(typical > 0, typical, 1)[entries.row]
-        ends = np.where(batch.sides[step] > 0, [[0], [np.inf]], [[-np.inf], [0]])
+        ends = np.where(batch.sides[step] > 0, [[0.0], [np.inf]], [[-np.inf], [0.0]])
         pieces.append(np.vstack([rate, ends]))
     weights = batch.weights.ravel()
     if batch.weights.shape[1] > 1:
@@ -175,9 +188,7 @@ def _gradient(bounds: BoundPass, batch: Rows, found: Evaluation) -> Array:
         for step, entries in batch.hints.slopes.items()
     ]
     for step, (row, element, _) in batch.hints.multipliers.items():
-        lower, upper = (
-            side[batch.box[row] if len(side) > 1 else 0, element] for side in bounds.bounds[step]
-        )
+        lower, upper = (pick(side, batch.box[row], element) for side in bounds.bounds[step])
         pressed = np.where(batch.sides[step] > 0, lower, upper)
         pieces.append(pressed - found.values[step][row, element])
     parts = np.take_along_axis(found.values[batch.last], batch.elements, axis=1)

@@ -1,14 +1,20 @@
 """Looking for a counterexample by sampling and projected gradient descent."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._types import Array
 from torchlean.checker._goal import Goal
 from torchlean.checker._pass import scatter
+from torchlean.checker._witness import inner_box
+from torchlean.floats._rounding import BINARY32
+from torchlean.search._strategy import FEW_INPUTS
 
 _FIRST_STEP, _LAST_STEP = 0.3, 0.002  # of the box's width
 _MOMENTUM = 0.5
+_LEADS = 16
 
 
 def run(goal: Goal, points: Array) -> list[Array]:
@@ -22,7 +28,8 @@ def run(goal: Goal, points: Array) -> list[Array]:
 
 def clause_margins(goal: Goal, points: Array) -> Array:
     """(points, clauses): how far each clause is from being met. At most 0 suggests a witness."""
-    return _padded(run(goal, points)[-1])[:, goal.members].max(2)
+    margins: Array = _padded(run(goal, points)[-1])[:, goal.members].max(2)
+    return margins
 
 
 def _padded(constraints: Array) -> Array:
@@ -32,34 +39,66 @@ def _padded(constraints: Array) -> Array:
     return padded
 
 
-class Attack:
-    def __init__(self, goal: Goal, lower: Array, upper: Array, budget: Budget) -> None:
-        self._goal, self._budget = goal, budget
-        largest = np.finfo(goal.program.dtype).max / 4
-        self._lower, self._upper = (
-            np.clip(end, -largest, largest).astype(goal.program.dtype) for end in (lower, upper)
-        )
-        self._random = np.random.default_rng(0)
-        self._bytes_each = 4 * lower.itemsize * (goal.program.width + goal.members.size)
+class Leads(NamedTuple):
+    """Points that came close to meeting a clause, best first."""
 
-    def sample(self, samples: int, restarts: int, steps: int, clauses: Array) -> tuple[Array, Array]:
+    points: Array
+    clause: Array
+    margin: Array
+    reach: Array
+    """The widths of the boxes that they came from."""
+
+
+def best_leads(goal: Goal, points: Array, reach: Array) -> Leads:
+    margins = clause_margins(goal, points)
+    best = np.argsort(margins.min(1))[:_LEADS]
+    return Leads(points[best], margins[best].argmin(1), margins[best].min(1), reach[best])
+
+
+class Attack:
+    def __init__(self, goal: Goal, budget: Budget) -> None:
+        self._goal, self._budget = goal, budget
+        dtype = goal.program.dtype
+        largest = np.finfo(dtype).max / 4
+        ends = np.clip(inner_box(goal.region, BINARY32), -largest, largest)
+        self._lower, self._upper = ends.astype(dtype)
+        self._random = np.random.default_rng(0)
+        self._rounds = 0
+        self._leads: list[Leads] = []
+
+    def note(self, leads: Leads) -> None:
+        """Keep the best of what branch and bound comes across, to descend from later."""
+        self._leads = sorted([*self._leads, leads], key=lambda item: item.margin[0])[:4]
+
+    def next_round(self, clauses: Array) -> Leads:
+        """The first is short, since most counterexamples are easy."""
+        self._rounds += 1
+        few_inputs = (self._lower < self._upper).sum() <= FEW_INPUTS
+        if self._rounds == 1:
+            return self._restart(1024 if few_inputs else 32, 32, 15, clauses)
+        if self._leads and self._rounds % 2:
+            points, clause, _, reach = map(np.concatenate, zip(*self._leads, strict=True))
+            self._leads = []
+            return self._descend(points, clause, 30, reach)
+        return self._restart(*((8192, 128) if few_inputs else (64, 64)), 40, clauses)
+
+    def _restart(self, samples: int, restarts: int, steps: int, clauses: Array) -> Leads:
         """Descend from the best of many random points, taking `clauses` in turn as the target."""
-        samples = self._budget.fitting(self._bytes_each, samples)
+        goal, width = self._goal, self._upper - self._lower
+        samples = self._budget.fitting(16 * (goal.program.width + goal.members.size), samples)
         # A share of the coordinates lands on a face, where linear pieces have their extremes.
         spread = self._random.uniform(0.5, 1.0, (samples, 1)).astype(np.float32)
-        unit = self._random.random((samples, len(self._lower)), np.float32) * 2 - 1
-        unit = np.clip(0.5 + spread * unit, 0, 1)
+        unit = 0.5 + spread * (self._random.random((samples, len(width)), np.float32) * 2 - 1)
         unit[0] = 0.5
-        points = self._clip(self._lower + unit * (self._upper - self._lower))
-        margins = clause_margins(self._goal, points)[:, clauses]
-        ranked = np.argsort(margins.min(0))
+        points = self._clip(self._lower + unit * width)
+        margins = clause_margins(goal, points)[:, clauses]
         turn = np.arange(min(restarts, samples))
-        target = ranked[turn % len(ranked)]
-        start = np.argsort(margins, axis=0)[turn // len(ranked), target]
-        return self.descend(points[start], clauses[target], steps, self._upper - self._lower)
+        target = np.argsort(margins.min(0))[turn % len(clauses)]
+        start = np.argsort(margins, axis=0)[turn // len(clauses), target]
+        reach = np.broadcast_to(width, (len(turn), len(width)))
+        return self._descend(points[start], clauses[target], steps, reach)
 
-    def descend(self, points: Array, clause: Array, steps: int, reach: Array) -> tuple[Array, Array]:
-        """The best point met on each path, and its margin."""
+    def _descend(self, points: Array, clause: Array, steps: int, reach: Array) -> Leads:
         members = self._goal.members[clause]
         points = self._clip(points)
         best, best_margin = points.copy(), np.full(len(points), np.inf)
@@ -74,8 +113,8 @@ class Attack:
             worst = np.take_along_axis(members, constraints.argmax(1)[:, None], axis=1)
             direction *= _MOMENTUM
             direction += self._gradient(values, worst)
-            points = self._clip(points - size * reach * np.sign(np.nan_to_num(direction)))
-        return best, best_margin
+            points = self._clip(points - size * reach * np.sign(direction))
+        return best_leads(self._goal, best, reach)
 
     def _clip(self, points: Array) -> Array:
         clipped: Array = np.minimum(np.fmax(points, self._lower), self._upper)

@@ -1,14 +1,21 @@
-"""Choosing where to split."""
+"""Choosing where to split.
 
+An element's score is what its relaxation costs the bound, plus what it costs the intervals of
+later elements, weighted by their own scores.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._boxes import rows
+from torchlean.checker._boxes import Sides, pick, rows
 from torchlean.checker._pass import BoundPass
 from torchlean.ops._rule import Interval
-from torchlean.search._ascent import knob
+
+_DIRECT_INPUT_WEIGHT = 0.1
+_INDIRECT_WEIGHT = 1.5
 
 
 class Splits(NamedTuple):
@@ -22,10 +29,26 @@ class Splits(NamedTuple):
         return Splits(*(column[index] for column in self))
 
 
+class Blame(NamedTuple):
+    """How much each earlier element widened some sides of a step, whose boxes are in order."""
+
+    step: int
+    sides: Sides
+    costs: dict[int, Array]
+    """By earlier step: (sides, elements)."""
+
+
+def input_spread(bounds: BoundPass, box: Array, weight: Array) -> Array:
+    """How far each input can move a linear function with these coefficients."""
+    lower, upper = bounds.bounds[0]
+    spread: Array = np.abs(weight) * rows((upper - lower) / 2, box)
+    return spread
+
+
 def relaxation_gaps(bounds: BoundPass, box: Array, weights: dict[int, Array]) -> dict[int, Array]:
     """By splittable step: what relaxing each element may cost each row's bound."""
     gaps: dict[int, Array] = {}
-    for index in bounds.program.nonlinear:
+    for index in filter(weights.__contains__, bounds.program.nonlinear):
         step = bounds.program.steps[index]
         tables = tuple(rows(table, box) for table in bounds.tables[index])
         for source, gap in zip(step.sources, step.rule.gaps(weights[index], tables), strict=True):
@@ -33,40 +56,57 @@ def relaxation_gaps(bounds: BoundPass, box: Array, weights: dict[int, Array]) ->
     return gaps
 
 
-def split_inputs(
-    bounds: BoundPass, box: Array, weights: dict[int, Array], shares: dict[int, Array]
-) -> Splits:
-    """Halve the input that contributes most to the widths of the costly relaxations."""
-    lower, upper = (np.broadcast_to(rows(e, box), weights[0].shape) for e in bounds.bounds[0])
-    middle = lower / 2 + upper / 2
-    score = knob("DIRECT", 0.1) * np.abs(weights[0]) * (upper - lower)
+def score(
+    bounds: BoundPass, box: Array, weights: dict[int, Array], blames: Sequence[Blame], inputs: bool
+) -> dict[int, Array]:
+    """By splittable step: (boxes, elements), given the coefficients of one row for each `box`."""
+    steps, dtype = bounds.program.steps, bounds.program.dtype
+    scores = {s: np.zeros((bounds.count, steps[s].size), dtype) for s in bounds.program.splittable}
     for step, gap in relaxation_gaps(bounds, box, weights).items():
-        score += gap if step == 0 else (gap[:, None] @ shares[step][box])[:, 0]
-    informed = (score > 0).any(1) & np.isfinite(score).all(1)
-    score = np.where(informed[:, None], score, upper - lower)
-    score = np.where((lower < middle) & (middle < upper), score, -1)
-    element, each = score.argmax(1), np.arange(len(box))
-    return Splits(0 * element, element, middle[each, element], score[each, element] >= 0)
+        scores[step][box] = gap
+    if inputs:
+        scores[0][box] += _DIRECT_INPUT_WEIGHT * input_spread(bounds, box, weights[0])
+    for step, sides, costs in reversed(blames):
+        lower, upper = (pick(end, sides.box, sides.element) for end in bounds.bounds[step])
+        stake = _INDIRECT_WEIGHT * scores[step][sides.box, sides.element]
+        stake = np.where(upper > lower, stake / (upper - lower), 0)
+        owners, first = np.unique(sides.box, return_index=True)
+        for earlier, cost in costs.items():
+            scores[earlier][owners] += np.add.reduceat(stake[:, None] * cost, first)
+    return {step: table[box] for step, table in scores.items()}
 
 
-def split_neurons(bounds: BoundPass, box: Array, weights: dict[int, Array]) -> Splits:
-    """Split the argument whose relaxation costs most."""
+def split_inputs(bounds: BoundPass, box: Array, scores: dict[int, Array]) -> Splits:
+    lower, upper = _interval(bounds, 0, box)
+    middle = lower / 2 + upper / 2
+    informed = (scores[0] > 0).any(1, keepdims=True) & np.isfinite(scores[0]).all(1, keepdims=True)
+    merit = np.where(informed, scores[0], upper - lower)
+    merit = np.where((lower < middle) & (middle < upper), merit, -1)
+    element, each = merit.argmax(1), np.arange(len(box))
+    return Splits(0 * element, element, middle[each, element], merit[each, element] >= 0)
+
+
+def split_neurons(bounds: BoundPass, box: Array, scores: dict[int, Array]) -> Splits:
     program, each = bounds.program, np.arange(len(box))
-    gaps = relaxation_gaps(bounds, box, weights)
     best = np.zeros(len(box))
     splits = Splits(0 * each, 0 * each, np.zeros(len(box)), best > 0)
     for reader in (program.steps[index] for index in program.nonlinear):
         for step in reader.sources:
-            ends = Interval(*(np.broadcast_to(rows(e, box), gaps[step].shape) for e in bounds.bounds[step]))
+            ends = _interval(bounds, step, box)
             point = reader.rule.split_point(ends)
-            room = np.minimum(point - ends.lower, ends.upper - point)
+            room = np.minimum(point - ends.lower, ends.upper - point).astype(np.float64)
             # An interval that crosses the point only by its allowance for underflow is not loose.
-            worthwhile = (room > 4 * program.arithmetic.absolute) & bounds.finite[box, None]
-            # With no gap to go by, the most balanced interval.
-            score = np.where(worthwhile, gaps[step] + 1e-12 * room.astype(np.float64), 0)
-            element = score.argmax(1)
-            better = score[each, element] > best
-            best[better] = score[each, element][better]
+            loose = (room > 4 * program.arithmetic.absolute) & bounds.finite[box, None]
+            # With no score to go by, the most room.
+            merit = np.where(loose, np.fmax(scores[step], 0) + 1e-20 * room, 0)
+            element = merit.argmax(1)
+            better = merit[each, element] > best
+            best[better] = merit[each, element][better]
             splits.step[better], splits.element[better] = step, element[better]
             splits.point[better] = point[each, element][better]
     return splits._replace(possible=best > 0)
+
+
+def _interval(bounds: BoundPass, step: int, box: Array) -> Interval:
+    shape = len(box), bounds.program.steps[step].size
+    return Interval(*(np.broadcast_to(rows(end, box), shape) for end in bounds.bounds[step]))

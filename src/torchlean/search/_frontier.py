@@ -22,6 +22,10 @@ class Memory(NamedTuple):
     multipliers: Array
     weights: Array
 
+    def take(self, index: Array | slice) -> "Memory":
+        """A slice gives views."""
+        return Memory(*(table[index] for table in self))
+
 
 class Batch(NamedTuple):
     cases: Cases
@@ -41,7 +45,7 @@ class Batch(NamedTuple):
     def take(self, index: Array) -> "Batch":
         is_open = self.cases.open
         row = (np.cumsum(is_open).reshape(is_open.shape) - 1)[index][is_open[index]]
-        memory = Memory(*(table[row] for table in self.memory))
+        memory = self.memory.take(row)
         return Batch(self.cases.take(index), self.depth[index], self.cuts[index], memory)
 
     @staticmethod
@@ -74,7 +78,7 @@ class Frontier:
         heapq.heappush(self._heap, (key, -next(self._serial), batch))
 
     def pop(self, wanted: int) -> Batch | None:
-        """Whole batches, until they hold more than half of `wanted` cases."""
+        """Whole batches, one at least, while they hold no more than `wanted` cases."""
         batches: list[Batch] = []
         count = 0
         while self._heap and (not batches or count + len(self._heap[0][2].depth) <= wanted):

@@ -1,63 +1,77 @@
-"""Branch and bound over one region, with one strategy and in one precision."""
+"""Branch and bound over one region, with one strategy."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from torchlean._budget import Budget, OutOfMemory
+from torchlean._budget import Budget
 from torchlean._types import Array
 from torchlean.checker._boxes import Boxes
-from torchlean.ops._rule import Interval
 from torchlean.checker._goal import Goal
-from torchlean.checker._replay import Cases, batch_size
-from torchlean.search._ascent import knob
-from torchlean.search._expand import Effort, Expansion, Leads, expand
+from torchlean.checker._replay import Cases
+from torchlean.ops._rule import Interval
+from torchlean.search._attack import Leads
+from torchlean.search._expand import Expansion, expand
 from torchlean.search._frontier import Batch, Frontier
 from torchlean.search._rows import cut_columns, fresh_batch
+from torchlean.search._strategy import Strategy
 from torchlean.search._tree import Tree
 
 _BEST_FIRST_BYTES = 100e6
-_POINT_TEST_PERIOD = 8
-
-
-@dataclass(frozen=True)
-class Strategy:
-    root: tuple[Effort, ...]
-    """Tried in turn before the first split."""
-    below: Effort
-
-
-_ON_INPUTS = Effort(split_inputs=True, tighten=True, side_iterations=0, clause_iterations=knob("II", 6))
-SPLIT_INPUTS = Strategy((replace(_ON_INPUTS, clause_iterations=12),), _ON_INPUTS)
-SPLIT_NEURONS = Strategy(
-    (Effort(False, True, 0, 20), Effort(False, True, knob("RI", 20), 50)),
-    Effort(False, bool(knob("NT", 0)), knob("NS", 0), knob("NI", 12)),
-)
+_POINT_TEST_PERIOD = 6
 
 
 class Prover:
     def __init__(self, goal: Goal, strategy: Strategy, budget: Budget) -> None:
-        self.goal, self.strategy, self._budget = goal, strategy, budget
+        self._strategy, self._budget = strategy, budget
         self.tree = Tree()
         self.share = 0.0
-        """Of the tree that is closed, counting a node at depth d as 2⁻ᵈ."""
+        self.seconds = 0.0
+        self.open_clauses = np.arange(len(goal.members))
+        self._reset(goal)
+        self._rounds = self._from_root()
+
+    def _reset(self, goal: Goal) -> None:
+        self._goal = goal
+        self._frontier = Frontier(min(_BEST_FIRST_BYTES, self._budget.memory / 8))
         self.stuck = False
         """Some case cannot be closed in this precision, however it is split."""
         self.finished = False
-        self.open_clauses = np.arange(len(goal.members))
-        self._frontier = Frontier(min(_BEST_FIRST_BYTES, budget.memory / 8))
-        self._size = batch_size(goal, budget)
 
     @property
     def nbytes(self) -> int:
         # Laying the tree out as a certificate takes several times its own size.
         return self._frontier.nbytes + 5 * self.tree.nbytes
 
-    def from_root(self) -> Iterator[Leads]:
-        root = self._batch(Cases.root(self.goal, 0))
-        for effort in self.strategy.root:
-            found = expand(self.goal, self._budget, root, effort, self._budget.map)
+    def advance(self) -> Leads | None:
+        """Do one round, if any is left."""
+        leads = next(self._rounds, None)
+        self.finished = leads is None
+        return leads
+
+    def reopen(self, goal: Goal, leaves: list[Cases]) -> None:
+        """Go on, in the precision of `goal`, from the leaves that the checker refused."""
+        self._reset(goal)
+        self.tree.forget(np.concatenate([cases.nodes for cases in leaves]))
+        if self.tree.size == 1:
+            self._rounds = self._from_root()
+            return
+        for cases in leaves:
+            batch = self._batch(cases)
+            for case, position, side in self.tree.ancestry(cases.nodes):
+                batch.depth[case] += 1
+                self._mark_cuts(batch, case, *goal.program.locate(position), side)
+            for first in range(0, len(cases.nodes), self._strategy.batch):
+                part = np.arange(len(cases.nodes))[first : first + self._strategy.batch]
+                self._frontier.push(batch.take(part), 0.0)
+        self._rounds = self._branch()
+
+    def _from_root(self) -> Iterator[Leads]:
+        root = self._batch(Cases.root(self._goal, 0))
+        for effort in self._strategy.root:
+            found = expand(self._goal, self._budget, effort, root)
+            self.seconds += found.seconds
             if not found.left:
                 break
             self.open_clauses = np.flatnonzero(found.left.cases.open[0])
@@ -65,62 +79,39 @@ class Prover:
         self._absorb(found)
         yield from self._branch()
 
-    def again(self, goal: Goal, leaves: list[Cases]) -> Iterator[Leads]:
-        """Go on in another precision, from the leaves that the checker refused."""
-        self.goal, self.stuck, self.finished = goal, False, False
-        self._size = batch_size(goal, self._budget)
-        self._frontier = Frontier(min(_BEST_FIRST_BYTES, self._budget.memory / 8))
-        self.tree.forget(np.concatenate([cases.nodes for cases in leaves]))
-        if leaves[0].nodes[0] == 0:
-            yield from self.from_root()
-            return
-        for cases in leaves:
-            self._frontier.push(self._restored(cases), 0.0)
-        yield from self._branch()
-
-    def _batch(self, cases: Cases) -> Batch:
-        return fresh_batch(self.goal, cases, with_cuts=not self.strategy.below.split_inputs)
-
-    def _restored(self, cases: Cases) -> Batch:
-        batch = self._batch(cases)
-        for case, position, side in self.tree.ancestry(cases.nodes):
-            batch.depth[case] += 1
-            self._mark_cuts(batch, case, *self.goal.program.locate(position), side)
-        return batch
-
-    def _mark_cuts(self, batch: Batch, case: Array, step: Array, element: Array, side: Array) -> None:
-        for index, span in cut_columns(self.goal.program).items():
-            here = step == index
-            batch.cuts[case[here], span.start + element[here]] = side[here]
-
     def _branch(self) -> Iterator[Leads]:
         def take() -> Batch | None:
-            return self._frontier.pop(self._size)
+            wanted = self._budget.portion(self._frontier.count, self._strategy.batch)
+            return self._frontier.pop(wanted)
 
-        def work(batch: Batch) -> Expansion:
-            return expand(self.goal, self._budget, batch, self.strategy.below)
-
+        work = partial(expand, self._goal, self._budget, self._strategy.below)
         for count, found in enumerate(self._budget.drain(take, work), 1):
+            self.seconds += found.seconds
             self._absorb(found)
-            if count % _POINT_TEST_PERIOD == 0 and len(found.leads.points):
-                self.stuck |= not self._provable_at(found.leads.points[0])
+            if count % _POINT_TEST_PERIOD == 0 and found.left and not self.stuck:
+                lower, upper = found.left.cases.boxes.bounds[0]
+                points = np.array([found.leads.points[0], lower[0] / 2 + upper[0] / 2])
+                self.stuck = not self._provable_at(points)
             yield found.leads
-        self.finished = True
+
+    def _batch(self, cases: Cases) -> Batch:
+        return fresh_batch(self._goal, cases, with_cuts=not self._strategy.below.split_inputs)
 
     def _absorb(self, found: Expansion) -> None:
-        nodes = found.batch.cases.nodes
-        self.tree.record(nodes if found.effort.tighten else nodes[:0], found.claims)
-        self.share += np.exp2(-found.batch.depth).sum() - np.exp2(-found.left.depth).sum()
+        self.tree.record(found.tightened, found.claims)
+        self.share += found.share
         self.stuck |= not found.splits.possible.all()
         splitting = np.flatnonzero(found.splits.possible)
-        # Best bound first, so that the worst ends on top when the frontier is a stack.
-        pieces = -(-4 * len(splitting) // max(self._size, 4))
-        for part in reversed(np.array_split(splitting, pieces) if pieces else []):
+        # Two pieces make a batch, so that the frontier can mix the worst of several rounds.
+        piece = max(1, self._budget.portion(2 * len(splitting), self._strategy.batch) // 4)
+        # The worst goes last, which puts it on top when the frontier is a stack.
+        for first in reversed(range(0, len(splitting), piece)):
+            part = splitting[first : first + piece]
             self._frontier.push(self._halves(found, part), float(found.bound[part[0]]))
 
     def _halves(self, found: Expansion, index: Array) -> Batch:
         step, element, point, _ = found.splits.take(index)
-        starts = np.array([item.start for item in self.goal.program.steps])
+        starts = np.array([item.start for item in self._goal.program.steps])
         parents = found.left.cases
         first = self.tree.split(parents.nodes[index], starts[step] + element, point)
         batch = found.left.take(index.repeat(2))
@@ -133,8 +124,17 @@ class Prover:
         self._mark_cuts(batch, each, step.repeat(2), element.repeat(2), 2 * (each % 2) - 1)
         return batch._replace(cases=cases, depth=batch.depth + 1)
 
-    def _provable_at(self, point: Array) -> bool:
-        """If not even one point can be shown safe, no amount of splitting will help."""
-        bounds = self.goal.enclose(Boxes(1, {0: Interval(point[None], point[None])}), self._budget)
-        unmet = np.append(bounds.bounds[self.goal.last].lower[0] > 0, False)
-        return bool(unmet[self.goal.members[self.open_clauses]].any(1).all())
+    def _mark_cuts(
+        self, batch: Batch, case: Array, step: Array, element: Array, side: Array
+    ) -> None:
+        for index, span in cut_columns(self._goal.program).items():
+            here = step == index
+            batch.cuts[case[here], span.start + element[here]] = side[here]
+
+    def _provable_at(self, points: Array) -> bool:
+        """If a single point cannot be shown safe, no amount of splitting will help."""
+        goal = self._goal
+        bounds = goal.enclose(Boxes(len(points), {0: Interval(points, points)}), self._budget)
+        members = goal.members[self.open_clauses]
+        unmet = (bounds.bounds[goal.last].lower[:, members] > 0) & (members >= 0)
+        return bool(unmet.any(2).all())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._boxes import Sides, rows
+from torchlean.checker._boxes import Sides, pick, rows
 from torchlean.checker._goal import Goal
 from torchlean.checker._pass import BoundPass, Hints
 from torchlean.checker._program import Program
@@ -62,8 +62,7 @@ def _hints(
             break
         rule, tables = program.steps[step].rule, bounds.tables[step]
         row, element = _marked(rule.adjustable(tables), box)
-        default = rule.default_slopes(tables)
-        value = default[box[row] if len(default) > 1 else 0, element]
+        value = pick(rule.default_slopes(tables), box[row], element)
         if memory is not None:
             remembered = memory.slopes[row, span.start + element].astype(value.dtype)
             value = np.where(np.isnan(remembered), value, remembered)

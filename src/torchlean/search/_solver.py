@@ -2,36 +2,31 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from torchlean._budget import Budget, OutOfMemory, OutOfTime
-from torchlean._types import Array, Semantics
-from torchlean.checker._certificate import Certificate
+from torchlean._budget import OutOfMemory
 from torchlean.checker._goal import Goal
+from torchlean.checker._judge import Judge
 from torchlean.checker._program import RIGOROUS, Arithmetic, lower
-from torchlean.checker._replay import Replay, replay
-from torchlean.checker._witness import Witness, WitnessChecker, inner_box
-from torchlean.floats._rounding import BINARY32
-from torchlean.ir._graph import Graph, graph_digest
-from torchlean.ir._property import Property, Region, property_digest
-from torchlean.search._ascent import knob
-from torchlean.search._attack import Attack
-from torchlean.search._expand import Leads
-from torchlean.search._prover import SPLIT_INPUTS, SPLIT_NEURONS, Prover
+from torchlean.search._attack import Attack, Leads
+from torchlean.search._prover import Prover
+from torchlean.search._strategy import strategies
 from torchlean.search._tree import lay_out
 
-# Neither is rigorous. Each leaves a margin, so that the checker seldom refuses a leaf.
+# The search runs in FAST, and in PRECISE wherever that does not satisfy the checker.
+# Each leaves a margin, so that the checker seldom refuses a leaf.
 FAST = Arithmetic(np.dtype(np.float32), 0.0, 2.0**-22, 2.0**-100, 2.0**126)
 PRECISE = RIGOROUS._replace(per_term=2 * RIGOROUS.per_term, absolute=2 * RIGOROUS.absolute)
 
-_MAX_SPLIT_INPUTS = knob("MAXIN", 24)
 _MAX_REPAIRS = 3
-_ATTACK_SHARE = 0.12
+_ATTACK_SHARE = 0.12  # of the provers' time
+_RIVAL_SHARE = 0.12  # of the leading prover's time
+_HEAD_START_SECONDS = 1.0
 _ROBUST_SECONDS = 0.5
 _HOPELESS_SECONDS = 2.0
 
@@ -40,197 +35,148 @@ class Progress(NamedTuple):
     stage: str
     cases: int
     share: float
-
-
-@dataclass
-class Findings:
-    """`checked` is the checker's answer for `certificate`."""
-
-    witness: Witness | None = None
-    certificate: Certificate | None = None
-    checked: Replay | None = None
-    stopped: OutOfTime | OutOfMemory | None = None
-    stuck: bool = False
-    cases: int = 0
-
-
-@dataclass
-class _Runner:
-    """Something that makes a little progress each time it is advanced."""
-
-    steps: Iterator[Leads]
-    prover: Prover
-    seconds: float = 0.0
+    """Of the search tree that is closed."""
 
 
 @dataclass
 class _Task:
     """One region."""
 
-    region: Region
+    number: int
+    provers: list[Prover]
     attack: Attack | None
-    runners: list[_Runner]
-    leads: list[Leads] = field(default_factory=list)
     proving_seconds: float = 0.0
     attack_seconds: float = 0.0
-    attacks: int = 0
+
+    def leader(self) -> Prover:
+        """A complete proof if there is one, else the most advanced; the first on a tie."""
+        return max(self.provers, key=lambda p: (p.finished and not p.stuck, p.share))
+
+    def next_prover(self) -> Prover:
+        leader = self.leader()
+        due = _RIVAL_SHARE * (leader.seconds - _HEAD_START_SECONDS)
+        rivals = (p for p in self.provers if p is not leader and p.seconds < due)
+        return next(rivals, leader)
 
 
-class _Done(Exception):
-    """A witness settles the question."""
+class _Stop(Exception):
+    """Nothing better can be expected."""
 
 
 class Solver:
-    def __init__(
-        self,
-        graph: Graph,
-        prop: Property,
-        semantics: Semantics,
-        budget: Budget,
-        attack: bool,
-        report: Callable[[Progress], None],
-    ) -> None:
-        self._graph, self._prop, self._semantics = graph, prop, semantics
-        self._budget, self._attack, self._report = budget, attack, report
-        self._network = cache(partial(lower, graph, semantics))
-        self._witnesses = WitnessChecker(graph, semantics, budget)
-        self._findings = Findings()
+    """What it finds goes to the judge. It may raise OutOfTime and OutOfMemory."""
+
+    def __init__(self, judge: Judge, attack: bool, report: Callable[[Progress], None]) -> None:
+        self._judge, self._budget, self._attack, self._report = judge, judge.budget, attack, report
+        self._network = cache(partial(lower, judge.graph, judge.semantics))
         self._tasks: list[_Task] = []
-        self._started = time.monotonic()
         self._give_up_at = math.inf
-        self._tried_margin = 0.0
+        self._margin_to_beat = 0.0
 
-    def solve(self) -> Findings:
+    def solve(self) -> None:
         try:
-            self._solve()
-        except _Done:
-            pass
-        except (OutOfTime, OutOfMemory) as limit:
-            self._findings.stopped = limit
-        self._findings.cases = self._progress("").cases
-        return self._findings
+            for number in range(len(self._judge.prop.regions)):
+                self._start(number)
+            for repairs in range(_MAX_REPAIRS + 1):
+                self._prove(precise=repairs > 0)
+                if not self._submit():
+                    return
+        except _Stop:
+            return
 
-    def _solve(self) -> None:
-        for region in self._prop.regions:
-            self._tasks.append(self._start(region))
-        for attempt in range(_MAX_REPAIRS + 1):
-            self._run(precise=attempt > 0)
-            if self._findings.stuck or not self._check():
-                return
+    def progress(self, stage: str = "searching") -> Progress:
+        share = sum(task.leader().share for task in self._tasks) / len(self._judge.prop.regions)
+        cases = sum(prover.tree.size for task in self._tasks for prover in task.provers)
+        return Progress(stage, cases, min(share, 1.0))
 
-    def _start(self, region: Region) -> _Task:
+    def _goal(self, number: int, arithmetic: Arithmetic) -> Goal:
+        return Goal(self._network(arithmetic), self._judge.prop.regions[number])
+
+    def _start(self, number: int) -> None:
         self._budget.tick()
-        goal = Goal(self._network(FAST), region)
-        free = sum(low < high for low, high in zip(region.lower, region.upper, strict=True))
-        strategies = [SPLIT_INPUTS] * (free <= _MAX_SPLIT_INPUTS) + [SPLIT_NEURONS]
-        if knob("ONLY", -1) >= 0: strategies = [[SPLIT_INPUTS, SPLIT_NEURONS][knob("ONLY", -1)]]
-        provers = [Prover(goal, strategy, self._budget) for strategy in strategies]
-        attack = None
-        if self._attack and region.crossed_input() is None:
-            attack = Attack(goal, *inner_box(region, BINARY32), self._budget)
-        task = _Task(region, attack, [_Runner(prover.from_root(), prover) for prover in provers])
-        self._attack_once(task)
-        return task
+        goal = self._goal(number, FAST)
+        provers = [Prover(goal, way, self._budget) for way in strategies(goal, self._budget)]
+        attacked = self._attack and goal.region.crossed_input() is None
+        task = _Task(number, provers, Attack(goal, self._budget) if attacked else None)
+        self._tasks.append(task)
+        self._attack_if_due(task)
 
-    def _run(self, precise: bool) -> None:
-        """Take the regions in turn until each has a finished prover, or a stuck one if `precise`."""
-        waiting = list(self._tasks)
+    def _prove(self, precise: bool) -> None:
+        """Take the regions in turn, until each has a tree for the checker."""
+        waiting = self._tasks
         while waiting := [task for task in waiting if not self._settled(task, precise)]:
             for task in waiting:
                 self._advance(task)
-                if precise and all(runner.prover.stuck for runner in task.runners):
-                    self._findings.stuck = True
+                self._attack_if_due(task)
+                if precise and task.leader().stuck:
                     self._stop_within(_HOPELESS_SECONDS)
-                if time.monotonic() > self._give_up_at:
-                    raise _Done
-            if sum(r.prover.nbytes for t in waiting for r in t.runners) > self._budget.memory / 2:
+                if self._budget.elapsed > self._give_up_at:
+                    raise _Stop
+            stored = sum(prover.nbytes for task in self._tasks for prover in task.provers)
+            if stored > self._budget.memory / 2:
                 raise OutOfMemory
-            self._report(self._progress("searching"))
+            self._report(self.progress())
+        if precise and any(task.leader().stuck for task in self._tasks):
+            raise _Stop
 
     @staticmethod
     def _settled(task: _Task, precise: bool) -> bool:
-        for runner in task.runners:
-            if runner.prover.finished and not runner.prover.stuck:
-                task.runners = [runner]
-                return True
-        if precise:
-            return all(runner.prover.finished for runner in task.runners)
-        return task.runners[0].prover.stuck
+        """Being stuck in the fast arithmetic ends that phase: the checker returns what is open."""
+        first, *rivals = task.provers
+        task.provers = [first] if first.stuck else [first, *(p for p in rivals if not p.stuck)]
+        leader = task.leader()
+        return leader.finished or (leader.stuck and not precise)
 
     def _advance(self, task: _Task) -> None:
-        if task.attack_seconds < _ATTACK_SHARE * task.proving_seconds:
-            self._attack_once(task)
-        runners = [runner for runner in task.runners if not runner.prover.finished]
-        runner = min(runners, key=lambda r: (r.seconds + 0.3 * (r is not runners[0])) * (1 if r is runners[0] else 10))
         started = time.monotonic()
-        leads = next(runner.steps, None)
-        runner.seconds += time.monotonic() - started
+        prover = task.next_prover()
+        leads = prover.advance()
         task.proving_seconds += time.monotonic() - started
         if leads is not None and len(leads.points):
-            task.leads = sorted([*task.leads, leads], key=lambda item: item.margin[0])[:4]
-            self._consider(task, leads.points, leads.margin, always=runner.prover.stuck)
+            if task.attack is not None:
+                task.attack.note(leads)
+            self._consider(task, leads, whatever_its_margin=prover.stuck)
 
-    def _attack_once(self, task: _Task) -> None:
-        if task.attack is None:
-            return
-        started = time.monotonic()
-        prover = task.runners[0].prover
-        few_inputs = prover.strategy is SPLIT_INPUTS
-        if task.leads and task.attacks % 2:
-            points, clause, _, reach = map(np.concatenate, zip(*task.leads, strict=True))
-            task.leads = []
-            found = task.attack.descend(points, clause, 30, reach)
-        elif task.attacks:
-            found = task.attack.sample(8192 if few_inputs else 128, 128 if few_inputs else 64, 40, prover.open_clauses)
-        else:
-            found = task.attack.sample(1024 if few_inputs else 32, 32, 15, prover.open_clauses)
-        task.attacks += 1
-        task.attack_seconds += time.monotonic() - started
-        self._consider(task, *found, polish=False)
+    def _attack_if_due(self, task: _Task) -> None:
+        while (
+            task.attack is not None and task.attack_seconds <= _ATTACK_SHARE * task.proving_seconds
+        ):
+            if task.leader().finished:
+                return
+            started = time.monotonic()
+            self._consider(task, task.attack.next_round(task.leader().open_clauses))
+            # A coarse clock must not read as no time spent.
+            task.attack_seconds += max(time.monotonic() - started, 1e-3)
 
-    def _consider(
-        self, task: _Task, points: Array, margin: Array, always: bool = False, polish: bool = True
-    ) -> None:
-        """Have the checker replay the best point, if it seems to be a witness."""
-        best = int(margin.argmin())
-        if not (always or margin[best] <= self._tried_margin):
+    def _consider(self, task: _Task, leads: Leads, whatever_its_margin: bool = False) -> None:
+        """Have the best point replayed, if it seems to be a witness."""
+        margin = float(leads.margin[0])
+        if not (whatever_its_margin or margin <= self._margin_to_beat):
             return
-        witness = self._witnesses.replay(task.region, points[best])
+        witness = self._judge.submit_point(task.number, leads.points[0])
         if witness is None:
             return
-        self._findings.witness = witness
-        if witness.robust or self._semantics == "real":
-            raise _Done
-        self._tried_margin = min(self._tried_margin, float(margin[best]))
+        if witness.robust or self._judge.semantics == "real":
+            raise _Stop
+        self._margin_to_beat = min(self._margin_to_beat, margin)
         self._stop_within(_ROBUST_SECONDS)
 
     def _stop_within(self, seconds: float) -> None:
-        """Keep looking for a (better) witness for a while, though a proof is out of reach."""
-        now = time.monotonic()
-        self._give_up_at = min(self._give_up_at, now + max(seconds, now - self._started))
+        """A proof is out of reach, but a (robust) witness is worth a little more time."""
+        elapsed = self._budget.elapsed
+        self._give_up_at = min(self._give_up_at, elapsed + max(seconds, elapsed))
 
-    def _check(self) -> bool:
-        """Submit the trees. Returns whether refused leaves went back to their provers."""
-        self._report(self._progress("checking"))
+    def _submit(self) -> bool:
+        """Have the trees checked. Returns whether refused leaves went back to their provers."""
         for task in self._tasks:
-            task.runners = task.runners[:1]
-        layout = lay_out([task.runners[0].prover.tree for task in self._tasks])
-        digests = graph_digest(self._graph), property_digest(self._prop)
-        certificate = Certificate(self._semantics, *digests, layout.tables)
-        checked = replay(self._graph, self._prop, certificate, self._budget, every_leaf=True)
-        self._findings.certificate, self._findings.checked = certificate, checked
-        if knob("DBG", 0): print("check", round(time.monotonic()-self._started,2), checked.accepted, sum(len(c.nodes) for _, c in checked.refused), self._tasks[0].runners[0].prover.stuck, sum(t.nbytes for t in layout.tables.values()))
-        for number, task in enumerate(self._tasks):
-            leaves = [c._replace(nodes=layout.local[c.nodes]) for r, c in checked.refused if r == number]
-            prover = task.runners[0].prover
-            prover.stuck, prover.finished = False, not leaves
-            if leaves:
-                goal = Goal(self._network(PRECISE), task.region)
-                task.runners = [_Runner(prover.again(goal, leaves), prover)]
-        return bool(checked.refused)
-
-    def _progress(self, stage: str) -> Progress:
-        provers = [[runner.prover for runner in task.runners] for task in self._tasks]
-        share = sum(max(prover.share for prover in group) for group in provers)
-        cases = sum(prover.tree.size for group in provers for prover in group)
-        return Progress(stage, cases, min(share / len(self._prop.regions), 1.0))
+            task.provers = [task.leader()]
+        self._report(self.progress("checking"))
+        layout = lay_out([task.leader().tree for task in self._tasks])
+        refused = self._judge.submit_proof(layout.tables).refused
+        for number, leaves in refused.items():
+            local = [cases._replace(nodes=layout.local[cases.nodes]) for cases in leaves]
+            self._tasks[number].leader().reopen(self._goal(number, PRECISE), local)
+        for task in self._tasks:
+            if task.number not in refused:
+                task.leader().finished, task.leader().stuck = True, False
+        return bool(refused)

@@ -6,15 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._boxes import rows
-from torchlean.checker._certificate import HINT_KINDS, LEAF, REFUTATION, TABLE_TYPES
+from torchlean.checker._boxes import pick
+from torchlean.checker._certificate import HINT_KINDS, LEAF, REFUTATION, TABLE_TYPES, Claims
 from torchlean.checker._pass import BoundPass
-from torchlean.checker._proof import spans
 from torchlean.ops._rule import Entries
 from torchlean.search._ascent import Evaluation, Rows
-
-Claims = dict[str, Array]
-"""The claim and hint tables of a certificate, for some of its claims."""
 
 
 def claims_of(
@@ -22,11 +18,10 @@ def claims_of(
     batch: Rows,
     found: Evaluation,
     chosen: Array,
-    nodes: Array,
     kind: Array,
     target: Array,
 ) -> Claims:
-    """The chosen rows as claims, without the hints that make no difference."""
+    """The chosen rows as claims at their boxes, without the hints that make no difference."""
     steps = bounds.program.steps
     hints: dict[str, list[Entries]] = {kind: [] for kind in HINT_KINDS}
 
@@ -38,7 +33,7 @@ def claims_of(
     for step, gradient in found.slope_gradients.items():
         slopes = batch.hints.slopes[step]
         default = steps[step].rule.default_slopes(bounds.tables[step])
-        default = default[batch.box[slopes.row] if len(default) > 1 else 0, slopes.element]
+        default = pick(default, batch.box[slopes.row], slopes.element)
         add("slope", slopes, steps[step].start, (gradient != 0) & (slopes.value != default))
     for step, multipliers in batch.hints.multipliers.items():
         add("multiplier", multipliers, steps[step].start, multipliers.value != 0)
@@ -46,7 +41,7 @@ def claims_of(
     add("weight", Entries(row, place, batch.weights[row, place]), 0, kind[row] == REFUTATION)
 
     tables = {
-        "claim.node": nodes[batch.box][chosen],
+        "claim.node": batch.box[chosen],
         "claim.kind": kind[chosen],
         "claim.target": target[chosen],
     }
@@ -56,7 +51,7 @@ def claims_of(
         order = np.argsort(row << 32 | position, kind="stable")
         tables[f"{name}.count"] = np.bincount(row, minlength=len(chosen))[chosen]
         tables[f"{name}.position"], tables[f"{name}.value"] = position[order], value[order]
-    return {name: table.astype(TABLE_TYPES[name]) for name, table in tables.items()}
+    return Claims(tables)
 
 
 class _Splits(NamedTuple):
@@ -76,10 +71,10 @@ class Tree:
         self._tightened: list[Array] = []
         self._claims: list[Claims] = []
 
-    def record(self, tightened: Array, claims: Sequence[Claims]) -> None:
+    def record(self, tightened: Array, claims: Claims) -> None:
         self._tightened.append(tightened)
-        self._claims += claims
-        self.nbytes += sum(table.nbytes for part in claims for table in part.values())
+        self._claims.append(claims)
+        self.nbytes += sum(table.nbytes for table in claims.tables.values())
 
     def split(self, nodes: Array, positions: Array, points: Array) -> Array:
         """The first of each node's two new halves."""
@@ -102,8 +97,7 @@ class Tree:
         """Drop what these leaves claimed, so that they can be tried again."""
         self._tightened = [nodes[~np.isin(nodes, leaves)] for nodes in self._tightened]
         self._claims = [
-            _take_claims(part, np.flatnonzero(~np.isin(part["claim.node"], leaves)))
-            for part in self._claims
+            part.take(np.flatnonzero(~np.isin(part.node, leaves))) for part in self._claims
         ]
 
 
@@ -119,7 +113,7 @@ def lay_out(trees: Sequence[Tree]) -> Layout:
     offsets = np.cumsum(sizes) - sizes
     split, point = np.full(sizes.sum(), LEAF), np.zeros(sizes.sum())
     first_half, tighten = np.zeros_like(split), np.zeros(len(split), bool)
-    claims = [{n: np.zeros(0, t) for n, t in TABLE_TYPES.items() if not n.startswith("node.")}]
+    claims = []
     for tree, offset in zip(trees, offsets, strict=True):
         for splits in tree._splits:
             at = splits.node + offset
@@ -127,27 +121,21 @@ def lay_out(trees: Sequence[Tree]) -> Layout:
             first_half[at] = splits.first_half + offset
         for nodes in tree._tightened:
             tighten[nodes + offset] = True
-        claims += [{**part, "claim.node": part["claim.node"] + offset} for part in tree._claims]
+        claims += [part.at(part.node + offset) for part in tree._claims]
 
     levels = [offsets]
     while len(inner := levels[-1][split[levels[-1]] != LEAF]):
         levels.append((first_half[inner, None] + [0, 1]).ravel())
     order = np.concatenate(levels)
-    joined = {name: np.concatenate([part[name] for part in claims]) for name in claims[0]}
-    joined["claim.node"] = np.argsort(order)[joined["claim.node"]]
-    tables = _take_claims(joined, np.argsort(joined["claim.node"], kind="stable"))
-    tables |= {"node.split": split[order], "node.point": point[order], "node.tighten": tighten[order]}
-    typed = {name: tables[name].astype(dtype, copy=False) for name, dtype in TABLE_TYPES.items()}
+    joined = Claims.joined(claims)
+    joined = joined.at(np.argsort(order)[joined.node])
+    tables = joined.take(np.argsort(joined.node, kind="stable")).tables
+    tables |= {
+        "node.split": split[order],
+        "node.point": point[order],
+        "node.tighten": tighten[order],
+    }
+    typed: dict[str, Array] = {
+        name: tables[name].astype(dtype, copy=False) for name, dtype in TABLE_TYPES.items()
+    }
     return Layout(typed, order - offsets.repeat(sizes)[order])
-
-
-def _take_claims(claims: Claims, index: Array) -> Claims:
-    taken = {name: claims[name][index] for name in claims if name.startswith("claim.")}
-    for kind in HINT_KINDS:
-        count = claims[f"{kind}.count"]
-        ends = np.cumsum(count, dtype=np.int64)
-        entries, _ = spans((ends - count)[index], ends[index])
-        taken[f"{kind}.count"] = count[index]
-        for column in (f"{kind}.position", f"{kind}.value"):
-            taken[column] = claims[column][entries]
-    return taken

@@ -1,0 +1,80 @@
+"""Run `torchlean suite`; hold each verdict against its certificate, onnxruntime and the record.
+
+The record is `expected.csv` beside the instances and `disputed.csv` one folder up, if they exist.
+"""
+
+import argparse
+import csv
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from measure import TORCHLEAN, measure
+from oracle import reproduces
+
+import torchlean as tl
+
+
+def table(path: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(path.read_text().splitlines())) if path.exists() else []
+
+
+def known_answers(folder: Path) -> dict[tuple[str, str], str]:
+    answers = {(r["onnx"], r["vnnlib"]): r["expected"] for r in table(folder / "expected.csv")}
+    for row in table(folder.resolve().parent / "disputed.csv"):
+        if row["family"] == folder.resolve().name and row["counterexample_confirmed"] == "yes":
+            answers[row["onnx"], row["vnnlib"]] = "sat"
+    return answers
+
+
+def fault(row: dict[str, str], known: str, folder: Path, certificates: Path) -> str | None:
+    model, prop = (
+        path if path.exists() else Path(f"{path}.gz")
+        for path in (folder / row["onnx"], folder / row["vnnlib"])
+    )
+    verdict = row["verdict"]
+    if verdict == "error":
+        return row["reason"]
+    if {verdict, known} == {"sat", "unsat"}:
+        return f"{verdict}, but the record says {known}"
+    if verdict == "unsat" and not tl.check(model, prop, certificates / row["certificate"]):
+        return "the stored certificate is rejected"
+    if verdict == "sat":
+        witness = tl.verify(model, prop).witness
+        if witness is None or not reproduces(model, prop, witness.inputs):
+            return "onnxruntime does not reproduce the witness"
+    return None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("instances", type=Path)
+    arguments, for_suite = parser.parse_known_args()
+    folder = arguments.instances.parent
+    known = known_answers(folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        results, certificates = Path(scratch, "results.csv"), Path(scratch, "certificates")
+        options = ["--out", str(results), "--certificates", str(certificates), *for_suite]
+        found = measure([TORCHLEAN, "suite", str(arguments.instances), *options])
+        if not (rows := table(results)):
+            sys.exit(found.output)
+        faults = 0
+        for row in rows:
+            if problem := fault(
+                row, known.get((row["onnx"], row["vnnlib"]), ""), folder, certificates
+            ):
+                faults += 1
+                print(f"FAULT {row['onnx']} {row['vnnlib']}: {problem}")
+        largest = max((path.stat().st_size for path in certificates.iterdir()), default=0)
+    solved = [float(row["seconds"]) for row in rows if row["verdict"] in ("sat", "unsat")]
+    print(
+        f"{folder.resolve().name}: {dict(Counter(row['verdict'] for row in rows))} of {len(rows)}; "
+        f"{found.seconds:.1f} s in all; slowest solved {max(solved, default=0):.1f} s; "
+        f"peak {found.megabytes:.0f} MB; largest certificate {largest / 1e6:.2f} MB; {faults} faults"
+    )
+    return int(faults > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,4 @@
+"""Defaults that the Python functions and the command line share."""
+
+TIMEOUT_SECONDS = 300.0
+MEMORY_GB = 4.0

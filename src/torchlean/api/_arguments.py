@@ -1,0 +1,59 @@
+"""Checking the arguments that the public functions share."""
+
+import contextlib
+import math
+import numbers
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar, get_args
+
+from torchlean._budget import Budget, available_cores
+from torchlean._defaults import MEMORY_GB
+from torchlean._errors import InputError, located
+from torchlean._files import FilePath
+from torchlean.formats._onnx import read_onnx
+from torchlean.formats._vnnlib import read_vnnlib
+from torchlean.ir._graph import Graph
+from torchlean.ir._property import Property, require_fit
+
+Item = TypeVar("Item")
+
+
+def given_or_read(
+    value: Item | FilePath, kind: type[Item], read: Callable[[FilePath], Item]
+) -> Item:
+    if isinstance(value, kind):
+        return value
+    if isinstance(value, str | os.PathLike):
+        return read(value)
+    raise InputError(f"expected a {kind.__name__} or a path, not a {type(value).__name__}")
+
+
+def naming(source: object) -> contextlib.AbstractContextManager[None]:
+    """Errors inside name the file, if `source` is one."""
+    return located(source) if isinstance(source, str | os.PathLike) else contextlib.nullcontext()
+
+
+def problem(model: Graph | FilePath, prop: Property | FilePath) -> tuple[Graph, Property]:
+    graph = given_or_read(model, Graph, read_onnx)
+    unsafe = given_or_read(prop, Property, read_vnnlib)
+    with naming(prop):
+        require_fit(graph, unsafe)
+    return graph, unsafe
+
+
+def require_choice(name: str, value: str, choices: Any) -> None:
+    """`choices` is a Literal type."""
+    if value not in get_args(choices):
+        listed = ", ".join(map(repr, get_args(choices)))
+        raise InputError(f"{name} must be one of {listed}, not {value!r}")
+
+
+def make_budget(
+    timeout: float = math.inf, workers: int | None = None, max_memory: float = MEMORY_GB
+) -> Budget:
+    workers = available_cores() if workers is None else workers
+    for name, value in (("timeout", timeout), ("workers", workers), ("max_memory", max_memory)):
+        if not isinstance(value, numbers.Real) or not value > 0:
+            raise InputError(f"{name} must be a positive number, not {value!r}")
+    return Budget(timeout, workers, max_memory * 1e9)

@@ -1,0 +1,84 @@
+"""`bounds`: enclose a network's outputs."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from torchlean._errors import InputError
+from torchlean._files import FilePath
+from torchlean._types import Array, Semantics
+from torchlean.api._arguments import given_or_read, make_budget, naming, problem, require_choice
+from torchlean.checker._boxes import Boxes
+from torchlean.checker._program import lower as lower_graph
+from torchlean.formats._onnx import read_onnx
+from torchlean.ir._graph import Graph
+from torchlean.ir._property import Property, Region
+from torchlean.search._enclose import Method, enclose_outputs
+
+
+def bounds(
+    model: Graph | FilePath,
+    lower: ArrayLike,
+    upper: ArrayLike,
+    *,
+    method: Method = "crown",
+    semantics: Semantics = "float32",
+) -> tuple[Array, Array]:
+    """Lower and upper bounds on the outputs, for all inputs between `lower` and `upper`.
+
+    These have the input's shape, or are flat. The results are float64 arrays of the output's
+    shape, and are infinite if a value may overflow.
+    """
+    graph = given_or_read(model, Graph, read_onnx)
+    box = Region(_exact(graph, "lower", lower), _exact(graph, "upper", upper), ((),))
+    index = box.crossed_input()
+    if index is not None:
+        raise InputError(
+            f"lower exceeds upper at input {index} "
+            f"({float(box.lower[index])} > {float(box.upper[index])}); are they swapped?"
+        )
+    with naming(model):
+        least, most = _hull(graph, [box], method, semantics)
+    shape = graph.nodes[graph.outputs[0]].shape if len(graph.outputs) == 1 else -1
+    return least.reshape(shape), most.reshape(shape)
+
+
+def property_bounds(
+    model: Graph | FilePath, prop: Property | FilePath, method: Method, semantics: Semantics
+) -> tuple[Array, Array]:
+    """Flat bounds over all of a property's input boxes."""
+    graph, unsafe = problem(model, prop)
+    regions = [region for region in unsafe.regions if region.crossed_input() is None]
+    with naming(prop):
+        if not regions:
+            index = unsafe.regions[0].crossed_input()
+            raise InputError(f"the input region is empty: the bounds of X_{index} cross")
+    with naming(model):
+        return _hull(graph, regions, method, semantics)
+
+
+def _hull(
+    graph: Graph, regions: list[Region], method: Method, semantics: Semantics
+) -> tuple[Array, Array]:
+    require_choice("method", method, Method)
+    require_choice("semantics", semantics, Semantics)
+    budget = make_budget(max_memory=math.inf)
+    with budget.running():
+        program = lower_graph(graph, semantics)
+        found = [
+            enclose_outputs(program, Boxes.around(r, program), method, budget) for r in regions
+        ]
+    return np.min([f.lower[0] for f in found], 0), np.max([f.upper[0] for f in found], 0)
+
+
+def _exact(graph: Graph, name: str, values: ArrayLike) -> tuple[Fraction, ...]:
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
+        raise InputError(f"{name} must hold finite numbers: every input needs both bounds")
+    shape = graph.nodes[graph.inputs[0]].shape if len(graph.inputs) == 1 else (graph.input_size,)
+    # Axes of length 1 cannot change the order of the elements, so they are let pass.
+    if array.squeeze().shape not in (tuple(n for n in shape if n != 1), (graph.input_size,)):
+        raise InputError(f"{name} has shape {list(array.shape)}, but the input has {list(shape)}")
+    return tuple(Fraction(*value.as_integer_ratio()) for value in array.ravel().tolist())

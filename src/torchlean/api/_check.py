@@ -1,0 +1,45 @@
+"""`check`: replay a certificate."""
+
+import math
+from dataclasses import dataclass
+
+from torchlean._files import FilePath
+from torchlean._types import Semantics
+from torchlean.api import _wording as wording
+from torchlean.api._arguments import given_or_read, make_budget, naming, problem
+from torchlean.checker._certificate import Certificate, read_certificate
+from torchlean.checker._replay import replay
+from torchlean.ir._graph import Graph
+from torchlean.ir._property import Property
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """The checker's answer; true exactly if `accepted`."""
+
+    accepted: bool
+    semantics: Semantics
+    """The arithmetic that the certificate speaks of."""
+    reason: str
+
+    def __bool__(self) -> bool:
+        return self.accepted
+
+
+def check(
+    model: Graph | FilePath, prop: Property | FilePath, certificate: Certificate | FilePath
+) -> CheckResult:
+    """Replay a certificate against a model and a property, without any search.
+
+    A rejection says that the certificate is no proof, not that the property is violated.
+    """
+    graph, unsafe = problem(model, prop)
+    proof = given_or_read(certificate, Certificate, read_certificate)
+    budget = make_budget(max_memory=math.inf)
+    with budget.running(), naming(model):
+        outcome = replay(graph, unsafe, proof, budget)
+    if outcome.accepted:
+        reason = f"{wording.holds(proof.semantics)} {wording.emptiness(unsafe)}".strip()
+    else:
+        reason = f"The certificate proves nothing: {outcome.reason}."
+    return CheckResult(outcome.accepted, proof.semantics, reason)

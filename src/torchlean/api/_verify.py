@@ -1,0 +1,93 @@
+"""`verify`: prove or refute a property."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from torchlean._budget import Budget, OutOfMemory, OutOfTime
+from torchlean._defaults import MEMORY_GB, TIMEOUT_SECONDS
+from torchlean._files import FilePath
+from torchlean._types import Semantics
+from torchlean.api import _wording as wording
+from torchlean.api._arguments import make_budget, naming, problem, require_choice
+from torchlean.checker._certificate import Certificate
+from torchlean.checker._judge import Judge
+from torchlean.checker._witness import Witness
+from torchlean.ir._graph import Graph
+from torchlean.ir._property import Property
+from torchlean.search._solver import Progress, Solver
+
+Verdict: TypeAlias = Literal["unsat", "sat", "unknown", "timeout"]
+
+
+@dataclass(frozen=True)
+class Result:
+    """What `verify` found."""
+
+    verdict: Verdict
+    """"unsat" if the property holds, "sat" if it is violated; the others decide nothing."""
+    semantics: Semantics
+    seconds: float
+    reason: str
+    """What the verdict means, or why there is none and what to try."""
+    witness: Witness | None = None
+    """With "sat"."""
+    certificate: Certificate | None = None
+    """With "unsat"; the checker has accepted it."""
+
+    def __bool__(self) -> bool:
+        raise TypeError("a Result is neither true nor false; compare its .verdict with 'unsat'")
+
+
+def verify(
+    model: Graph | FilePath,
+    prop: Property | FilePath,
+    *,
+    semantics: Semantics = "float32",
+    timeout: float = TIMEOUT_SECONDS,
+    attack: bool = True,
+    workers: int | None = None,
+    max_memory: float = MEMORY_GB,
+) -> Result:
+    """Decide whether any input in the property's region reaches its unsafe set.
+
+    `model` and `prop` are loaded objects, or paths of an ONNX and a VNN-LIB file. `timeout` is
+    in seconds and `max_memory` in GB; `workers` defaults to the number of cores. Without
+    `attack`, only branch and bound looks for counterexamples.
+    """
+    return verify_within(make_budget(timeout, workers, max_memory), model, prop, semantics, attack)
+
+
+def verify_within(
+    budget: Budget,
+    model: Graph | FilePath,
+    prop: Property | FilePath,
+    semantics: Semantics,
+    attack: bool = True,
+    report: Callable[[Progress], None] = lambda _: None,
+) -> Result:
+    require_choice("semantics", semantics, Semantics)
+    graph, unsafe = problem(model, prop)
+    emptiness = wording.emptiness(unsafe)
+    if emptiness:
+        warnings.warn(emptiness, stacklevel=3)
+    judge = Judge(graph, unsafe, semantics, budget)
+    solver = Solver(judge, attack, report)
+    verdict: Verdict = "unknown"
+    reason = wording.too_close(semantics)
+    try:
+        with budget.running(), naming(model):
+            solver.solve()
+    except OutOfTime:
+        verdict, reason = "timeout", wording.out_of_time(solver.progress())
+    except (OutOfMemory, MemoryError):
+        reason = wording.out_of_memory(solver.progress())
+
+    if judge.witness is not None:
+        reason = wording.violated(judge.witness, semantics)
+        return Result("sat", semantics, budget.elapsed, reason, witness=judge.witness)
+    if judge.certificate is not None:
+        reason = f"{wording.holds(semantics)} {emptiness}".strip()
+        return Result("unsat", semantics, budget.elapsed, reason, certificate=judge.certificate)
+    return Result(verdict, semantics, budget.elapsed, reason)

@@ -1,0 +1,74 @@
+"""Verdicts in plain words."""
+
+from torchlean._types import Semantics
+from torchlean.checker._witness import Witness
+from torchlean.formats._vnnlib_writer import format_number
+from torchlean.ir._property import Property, Region
+from torchlean.search._solver import Progress
+
+
+def holds(semantics: Semantics) -> str:
+    start = "The property holds: no input in its region reaches the unsafe set"
+    if semantics == "real":
+        return f"{start} in exact real arithmetic. This says nothing about float32."
+    return f"{start}, in any float32 execution or in exact arithmetic."
+
+
+def violated(witness: Witness, semantics: Semantics) -> str:
+    start = "The property is violated: the witness reaches the unsafe set"
+    if witness.robust:
+        return f"{start} in every float32 execution and in exact arithmetic."
+    doubt = "a float32 runtime" if semantics == "real" else "another runtime"
+    return (
+        f"{start} in {witness.execution}. "
+        f"The violation is within rounding error, so {doubt} may not reproduce it."
+    )
+
+
+def too_close(semantics: Semantics) -> str:
+    start = "No proof and no counterexample: at some inputs the margin to the unsafe set is"
+    if semantics == "real":
+        return f"{start} too small, or the values too large, for float64. Try a wider margin."
+    return (
+        f"{start} within float32 rounding error, or a value may overflow. "
+        "Try a wider margin, or real semantics to leave rounding aside."
+    )
+
+
+def out_of_time(progress: Progress) -> str:
+    return f"Time ran out {_so_far(progress)}. Try a longer timeout or a smaller input region."
+
+
+def out_of_memory(progress: Progress) -> str:
+    return f"The memory limit was reached {_so_far(progress)}. Try a higher limit."
+
+
+def _so_far(progress: Progress) -> str:
+    # Rounded down, so that an unfinished search never reads as 100%.
+    percent = min(int(progress.share * 1000), 999) / 10
+    return f"after {progress.cases:,} cases, with {percent}% of the search tree closed"
+
+
+def emptiness(prop: Property) -> str:
+    """A warning if some region holds no input, which is usually a mistake in the file."""
+    causes = [cause for region in prop.regions if (cause := _why_empty(region))]
+    if not causes:
+        return ""
+    if len(causes) == len(prop.regions):
+        return f"The input region is empty, so nothing about the model is shown: {causes[0]}."
+    return f"{len(causes)} of the {len(prop.regions)} input regions are empty: {causes[0]}."
+
+
+def _why_empty(region: Region) -> str:
+    index = region.crossed_input()
+    if index is not None:
+        lower, upper = format_number(region.lower[index]), format_number(region.upper[index])
+        return f"the lower bound of X_{index}, {lower}, exceeds its upper bound, {upper}"
+    ends = {"X": (region.lower, region.upper)}
+    for clause in region.clauses:
+        unmet = next((c for c in clause if c.on_inputs_only and c.excluded(ends)), None)
+        if unmet is None:
+            return ""
+    assert unmet is not None
+    names = " and ".join(str(variable) for variable, _ in unmet.terms) or "constants"
+    return f"no point of the box meets a comparison of {names}"

@@ -1,0 +1,42 @@
+"""The checker as the search meets it. A verdict is read from here, never from the search."""
+
+from collections.abc import Mapping
+
+from torchlean._budget import Budget
+from torchlean._types import Array, Semantics
+from torchlean.checker._certificate import Certificate
+from torchlean.checker._replay import Replay, replay
+from torchlean.checker._witness import Witness, WitnessChecker
+from torchlean.ir._graph import Graph, graph_digest
+from torchlean.ir._property import Property, property_digest
+
+
+class Judge:
+    def __init__(self, graph: Graph, prop: Property, semantics: Semantics, budget: Budget) -> None:
+        self.graph, self.prop, self.semantics, self.budget = graph, prop, semantics, budget
+        self._witnesses = WitnessChecker(graph, semantics, budget)
+        self._certificate: Certificate | None = None
+        self._witness: Witness | None = None
+
+    @property
+    def certificate(self) -> Certificate | None:
+        """One that was replayed in full and accepted."""
+        return self._certificate
+
+    @property
+    def witness(self) -> Witness | None:
+        """The last one that was replayed and confirmed."""
+        return self._witness
+
+    def submit_proof(self, tables: Mapping[str, Array]) -> Replay:
+        digests = graph_digest(self.graph), property_digest(self.prop)
+        certificate = Certificate(self.semantics, *digests, tables)
+        outcome = replay(self.graph, self.prop, certificate, self.budget, every_leaf=True)
+        if outcome.accepted:
+            self._certificate = certificate
+        return outcome
+
+    def submit_point(self, region: int, point: Array) -> Witness | None:
+        witness = self._witnesses.replay(self.prop.regions[region], point)
+        self._witness = witness or self._witness
+        return witness

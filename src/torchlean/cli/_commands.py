@@ -1,0 +1,216 @@
+"""The commands. Each imports what it calls, so that help starts at once."""
+
+import json
+import math
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from torchlean._defaults import MEMORY_GB, TIMEOUT_SECONDS
+from torchlean._errors import InputError
+from torchlean._files import make_folder, require_writable
+from torchlean.cli._progress import progress_line
+
+if TYPE_CHECKING:
+    from torchlean._types import Semantics
+    from torchlean.search._enclose import Method
+
+_EXIT_STATUS = {"unsat": 0, "sat": 2, "unknown": 3, "timeout": 3}
+_PATH = click.Path(path_type=Path, readable=False)
+
+
+class _Positive(click.types.FloatParamType):
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        number: float = super().convert(value, param, ctx)
+        if not number > 0:
+            self.fail(f"{value} is not a positive number.", param, ctx)
+        return number
+
+
+_model = click.argument("model", type=_PATH)
+_property = click.argument("prop", metavar="PROPERTY", type=_PATH)
+_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+_semantics = click.option(
+    "--semantics",
+    type=click.Choice(["float32", "real"]),
+    default="float32",
+    help="The arithmetic that the answer holds in.",
+)
+_max_memory = click.option(
+    "--max-memory",
+    type=_Positive(),
+    default=MEMORY_GB,
+    metavar="GB",
+    help="For all workers together.",
+)
+
+
+@click.command()
+@_model
+@_property
+@_semantics
+@click.option(
+    "--timeout", type=_Positive(), default=TIMEOUT_SECONDS, metavar="S", help="In seconds."
+)
+@click.option("--certificate", type=_PATH, metavar="FILE", help="Where to write the proof.")
+@click.option("--no-attack", is_flag=True, help="Leave out the gradient attack.")
+@click.option(
+    "--workers",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Processes; one for each core by default.",
+)
+@_max_memory
+@click.option(
+    "--device",
+    type=click.Choice(["cpu"]),
+    default="cpu",
+    expose_value=False,
+    help="Where to search.",
+)
+@_json
+def verify(
+    model: Path,
+    prop: Path,
+    semantics: "Semantics",
+    timeout: float,
+    certificate: Path | None,
+    no_attack: bool,
+    workers: int | None,
+    max_memory: float,
+    as_json: bool,
+) -> int:
+    """Prove or refute a property.
+
+    MODEL is an ONNX file. PROPERTY is a VNN-LIB file, which describes what must not happen.
+
+    \b
+      unsat             exit 0   the property holds
+      sat               exit 2   it is violated, and a witness follows
+      unknown, timeout  exit 3   undecided
+    """
+    from torchlean.api._arguments import make_budget
+    from torchlean.api._verify import verify_within
+    from torchlean.cli._render import result_json, result_text
+    from torchlean.search._solver import Progress
+
+    if certificate is not None:
+        require_writable(certificate, sparing=[model, prop])
+    with progress_line() as show:
+
+        def report(progress: Progress) -> None:
+            show(f"{progress.stage}: {progress.cases:,} cases", progress.share)
+
+        budget = make_budget(timeout, workers, max_memory)
+        result = verify_within(budget, model, prop, semantics, not no_attack, report)
+    if certificate is not None and result.certificate is not None:
+        result.certificate.save(certificate)
+    click.echo(result_json(result) if as_json else result_text(result, certificate))
+    return _EXIT_STATUS[result.verdict]
+
+
+@click.command()
+@_model
+@_property
+@click.argument("certificate", type=_PATH)
+def check(model: Path, prop: Path, certificate: Path) -> int:
+    """Replay a certificate, without any search.
+
+    Exits with 0 if it is accepted and with 2 if it is rejected.
+    """
+    from torchlean import api
+
+    outcome = api.check(model, prop, certificate)
+    click.echo(f"{'accepted' if outcome.accepted else 'rejected'}\n{outcome.reason}")
+    return 0 if outcome.accepted else 2
+
+
+@click.command()
+@_model
+@_property
+@click.option(
+    "--method",
+    type=click.Choice(["ibp", "crown", "alpha-crown"]),
+    default="crown",
+    help="From the fastest to the tightest.",
+)
+@_semantics
+@_json
+def bounds(model: Path, prop: Path, method: "Method", semantics: "Semantics", as_json: bool) -> int:
+    """Bound each output over the property's input boxes."""
+    from torchlean.api._bounds import property_bounds
+
+    lower, upper = (side.tolist() for side in property_bounds(model, prop, method, semantics))
+    if as_json:
+        # JSON has no infinity.
+        lower, upper = ([x if math.isfinite(x) else None for x in side] for side in (lower, upper))
+        click.echo(json.dumps({"lower": lower, "upper": upper}))
+    else:
+        click.echo(f"Bounds by {method}, in {semantics} semantics:")
+        for index, (low, high) in enumerate(zip(lower, upper, strict=True)):
+            click.echo(f"  Y_{index} in [{low}, {high}]")
+    return 0
+
+
+@click.command()
+@click.argument("instances", metavar="INSTANCES.csv", type=_PATH)
+@click.option(
+    "--out", type=_PATH, required=True, metavar="RESULTS.csv", help="Where to write the results."
+)
+@click.option("--timeout", type=_Positive(), metavar="S", help="Replaces each row's own.")
+@_semantics
+@click.option(
+    "--workers",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Instances at once; one for each core by default.",
+)
+@_max_memory
+@click.option("--certificates", type=_PATH, metavar="DIR", help="Where to write the proofs.")
+def suite(
+    instances: Path,
+    out: Path,
+    timeout: float | None,
+    semantics: "Semantics",
+    workers: int | None,
+    max_memory: float,
+    certificates: Path | None,
+) -> int:
+    """Verify every row of a list.
+
+    A row is onnx,vnnlib,seconds, with paths relative to the list. Exits with 1 if a row ended
+    in an error.
+    """
+    from torchlean._budget import available_cores
+    from torchlean.suite._run import Settings, run_suite
+    from torchlean.suite._tables import read_instances, write_results
+
+    rows = [row._replace(timeout=timeout or row.timeout) for row in read_instances(instances)]
+    if certificates is not None:
+        make_folder(certificates)
+    require_writable(out, sparing=[instances])
+    settings = Settings(semantics, workers or available_cores(), max_memory, certificates)
+    with progress_line() as show:
+        outcomes = run_suite(rows, settings, lambda n: show(f"{n} of {len(rows)}", n / len(rows)))
+    write_results(out, outcomes)
+    counts = Counter(outcome.verdict for outcome in outcomes)
+    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in [*_EXIT_STATUS, "error"])
+    click.echo(f"{len(rows)} instances in {semantics} semantics: {tally}. Results are in {out}.")
+    if errors := [outcome.reason for outcome in outcomes if outcome.verdict == "error"]:
+        raise InputError(f"{len(errors)} of {len(rows)} rows failed, the first with: {errors[0]}")
+    return 0
+
+
+@click.command()
+@_model
+def inspect(model: Path) -> int:
+    """Show a model as torchlean reads it."""
+    from torchlean.cli._render import graph_text
+    from torchlean.formats._onnx import read_onnx
+
+    click.echo(graph_text(read_onnx(model)))
+    return 0

@@ -1,0 +1,68 @@
+"""Results and graphs as text."""
+
+import json
+from collections.abc import Sequence
+from fractions import Fraction
+from pathlib import Path
+
+from torchlean.api._verify import Result
+from torchlean.formats._vnnlib_writer import format_number
+from torchlean.ir._graph import CONSTANT, Graph, graph_digest
+
+
+def result_json(result: Result) -> str:
+    witness = result.witness and {
+        "inputs": result.witness.inputs.tolist(),
+        "outputs": result.witness.outputs.tolist(),
+        "robust": result.witness.robust,
+    }
+    names = ("verdict", "semantics", "seconds", "reason")
+    return json.dumps({**{name: getattr(result, name) for name in names}, "witness": witness})
+
+
+def result_text(result: Result, certificate: Path | None) -> str:
+    lines = [result.verdict, result.reason]
+    if result.certificate is not None:
+        leaves = result.certificate.leaves
+        proof = f"The checker accepted a certificate of {leaves:,} case{'s' * (leaves != 1)}"
+        kept = f"it is in {certificate}" if certificate else "--certificate FILE keeps it"
+        lines.append(f"{proof}; {kept}.")
+    elif certificate is not None:
+        lines.append(f"There is no proof, so {certificate} was not written.")
+    if result.witness is not None:
+        inputs = map(_number, result.witness._exact_inputs)
+        lines += [f"  X_{index} = {value}" for index, value in enumerate(inputs)]
+        lines += [f"  Y_{i} = {value}" for i, value in enumerate(result.witness.outputs.tolist())]
+    return "\n".join(lines)
+
+
+def _number(value: Fraction) -> str:
+    """Short if reading it as a float gives the value back, and exact otherwise."""
+    return repr(float(value)) if float(value) == value else format_number(value)
+
+
+def graph_text(graph: Graph) -> str:
+    def tensors(side: str, indices: Sequence[int]) -> list[str]:
+        lines, first = [], 0
+        for node in (graph.nodes[index] for index in indices):
+            span = f"{side}_{first}" + f" to {side}_{first + node.size - 1}" * (node.size > 1)
+            lines.append(f"{span}: {node.name!r}, {node.dtype} {list(node.shape)}")
+            first += node.size
+        return lines
+
+    table = [("node", "op", "reads", "shape", "name")]
+    for index, node in enumerate(graph.nodes):
+        reads = ", ".join(map(str, node.inputs))
+        table.append((str(index), node.op, reads, str(list(node.shape)), repr(node.name)))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    parameters = sum(node.size for node in graph.nodes if node.op == CONSTANT)
+    return "\n".join(
+        [
+            *(f"input   {line}" for line in tensors("X", graph.inputs)),
+            *(f"output  {line}" for line in tensors("Y", graph.outputs)),
+            f"size    {len(graph.nodes):,} nodes, {parameters:,} parameters",
+            f"digest  {graph_digest(graph)}",
+            "",
+            *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""Many instances on many processes."""

@@ -1,0 +1,74 @@
+"""The list of instances, and the table of results."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from torchlean._defaults import TIMEOUT_SECONDS
+from torchlean._errors import InputError, located
+from torchlean._files import read_text, write_bytes
+
+
+class Instance(NamedTuple):
+    onnx: str
+    vnnlib: str
+    timeout: float
+    folder: Path
+
+    def paths(self) -> tuple[Path, Path]:
+        return self._find(self.onnx), self._find(self.vnnlib)
+
+    def _find(self, name: str) -> Path:
+        plain, packed = self.folder / name, self.folder / f"{name}.gz"
+        return packed if not plain.exists() and packed.exists() else plain
+
+
+class Outcome(NamedTuple):
+    """A row of the results."""
+
+    onnx: str
+    vnnlib: str
+    verdict: str
+    seconds: float
+    certificate: str
+    reason: str
+
+
+def read_instances(path: Path) -> list[Instance]:
+    """Rows of `onnx,vnnlib,seconds`, with paths relative to the file; a header is skipped."""
+    reader = csv.reader(io.StringIO(read_text(path), newline=""))
+    instances = []
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and [cell.lower() for cell in cells[:2]] != ["onnx", "vnnlib"]:
+                with located(f"{path}: line {reader.line_num}"):
+                    instances.append(_instance(cells, path.parent))
+    except csv.Error as error:
+        raise InputError(f"{path}: line {reader.line_num}: {error}") from None
+    if not instances:
+        raise InputError(f"{path}: it lists no instance")
+    return instances
+
+
+def _instance(cells: list[str], folder: Path) -> Instance:
+    onnx, vnnlib, limit = [*cells, "", ""][:3]
+    if not onnx or not vnnlib:
+        raise InputError("expected onnx,vnnlib,seconds, separated by commas")
+    try:
+        timeout = float(limit) if limit else TIMEOUT_SECONDS
+    except ValueError:
+        timeout = 0.0
+    if not timeout > 0:
+        raise InputError(f"the timeout {limit!r} is not a positive number")
+    return Instance(onnx, vnnlib, timeout, folder)
+
+
+def write_results(path: Path, outcomes: Sequence[Outcome]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(Outcome._fields)
+    writer.writerows(outcome._replace(seconds=round(outcome.seconds, 3)) for outcome in outcomes)
+    write_bytes(path, text.getvalue().encode())
