@@ -26,6 +26,20 @@ def run(goal: Goal, points: Array) -> list[Array]:
     return values
 
 
+def gradient(goal: Goal, values: list[Array], constraint: Array) -> Array:
+    """In the input, of one constraint for each row of `values`."""
+    steps, last = goal.program.steps, goal.last
+    ones = np.ones(constraint.shape, values[0].dtype)
+    pending = {last: scatter(constraint, ones, steps[last].size)}
+    for index in range(last, 0, -1):
+        if index in pending:
+            step = steps[index]
+            parts = step.rule.gradient([values[s] for s in step.sources], pending.pop(index))
+            for source, part in zip(step.sources, parts, strict=True):
+                pending[source] = pending[source] + part if source in pending else part
+    return pending.get(0, 0 * values[0])
+
+
 def clause_margins(goal: Goal, points: Array) -> Array:
     """(points, clauses): how far each clause is from being met. At most 0 suggests a witness."""
     margins: Array = _padded(run(goal, points)[-1])[:, goal.members].max(2)
@@ -112,22 +126,10 @@ class Attack:
             best[better], best_margin[better] = points[better], margin[better]
             worst = np.take_along_axis(members, constraints.argmax(1)[:, None], axis=1)
             direction *= _MOMENTUM
-            direction += self._gradient(values, worst)
+            direction += gradient(self._goal, values, worst)
             points = self._clip(points - size * reach * np.sign(direction))
         return best_leads(self._goal, best, reach)
 
     def _clip(self, points: Array) -> Array:
         clipped: Array = np.minimum(np.fmax(points, self._lower), self._upper)
         return clipped
-
-    def _gradient(self, values: list[Array], constraint: Array) -> Array:
-        steps, last = self._goal.program.steps, self._goal.last
-        ones = np.ones(constraint.shape, values[0].dtype)
-        pending = {last: scatter(constraint, ones, steps[last].size)}
-        for index in range(last, 0, -1):
-            if index in pending:
-                step = steps[index]
-                parts = step.rule.gradient([values[s] for s in step.sources], pending.pop(index))
-                for source, part in zip(step.sources, parts, strict=True):
-                    pending[source] = pending[source] + part if source in pending else part
-        return pending.get(0, 0 * values[0])

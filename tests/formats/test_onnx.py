@@ -1,0 +1,131 @@
+import gzip
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from models import DEMO, graph, mlp_model, model, node, random_layers
+
+import torchlean as tl
+from torchlean.formats._onnx import parse_onnx
+from torchlean.ir._graph import graph_digest
+
+NODES = [node("MatMul", "x w", "a"), node("Relu", "x", "b"), node("Add", "a b")]
+WEIGHTS = {"w": [[1.0, 2.0], [3.0, 4.0]]}
+
+
+def test_the_digest_ignores_how_the_file_is_written():
+    renamed = [node("MatMul", "x v", "p"), node("Relu", "x", "q"), node("Add", "p q")]
+    listed = onnx.load_from_string(model(NODES, (1, 2), WEIGHTS))
+    listed.graph.initializer[0].CopyFrom(onnx.helper.make_tensor("w", 1, (2, 2), [1, 2, 3, 4]))
+    same = [
+        graph(NODES, (1, 2), WEIGHTS),
+        graph(NODES[::-1], ("batch", 2), WEIGHTS, opset=21),
+        graph(NODES, (None, 2), WEIGHTS, opset=8, weights_as_inputs=True),
+        graph([*NODES, node("Sigmoid", "x", "unused")], (1, 2), WEIGHTS | {"spare": [np.nan]}),
+        graph(renamed, (1, 2), {"v": WEIGHTS["w"]}),
+        graph([node("Transpose", "t", "w"), *NODES], (1, 2), {"t": np.transpose(WEIGHTS["w"])}),
+        parse_onnx(listed.SerializeToString()),
+    ]
+    assert len(set(map(graph_digest, same))) == 1
+    changed = graph(NODES, (1, 2), {"w": [[1.0, 2.0], [3.0, np.nextafter(np.float32(4), 5)]]})
+    assert graph_digest(changed) != graph_digest(same[0])
+
+
+def test_float_arithmetic_on_constants_is_not_folded():
+    network = graph([node("Add", "a a", "b"), node("Add", "x b")], (1,), {"a": [0.1]})
+    assert [item.op for item in network.nodes] == ["input", "constant", "add", "add"]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "constants", "message"),
+    [
+        (
+            [node("Celu", "x", name="gate")],
+            {},
+            r"node 'gate' \(Celu\): the op Celu is not supported",
+        ),
+        ([node("Relu", "x", domain="com.example")], {}, "domain com.example"),
+        ([node("MatMul", "x w")], {"w": [1.0, np.nan]}, "'w' holds NaN"),
+        ([node("Add", "x w")], {"w": [np.inf]}, "'w' holds infinite"),
+        ([node("MatMul", "x w")], {"w": np.ones((3, 3))}, r"\[1, 2\] and \[3, 3\]"),
+        ([node("Add", "x w")], {"w": np.ones(3)}, "cannot be broadcast"),
+        ([node("Add", "x w")], {"w": [1, 2]}, "'w' has type int64"),
+        ([node("Add", "x nowhere")], {}, "'nowhere' is not defined"),
+        ([node("Add", "x")], {}, "input 1 is missing"),
+        ([node("Add", "x a"), node("Relu", "y", "a")], {}, "cycle"),
+        ([node("Relu", "x"), node("Neg", "x")], {}, "defined twice"),
+        ([node("Reshape", "x s")], {"s": [3]}, "does not fit"),
+        ([node("Reshape", "x x")], {}, "only integers"),
+        ([node("Gather", "x i")], {"i": [7]}, "does not fit"),
+        ([node("Slice", "x a a")], {"a": [0]}, "no elements"),
+        ([node("Cast", "x", to=10)], {}, "float16"),
+        (
+            [node("Cast", "i", "c", to=1), node("Add", "x c")],
+            {"i": [2**24 + 1]},
+            "cast that rounds",
+        ),
+        ([node("Dropout", "x r t")], {"r": 0.5, "t": True}, "training mode"),
+        ([node("Gemm", "x w", alpha=np.nan)], WEIGHTS, "alpha or beta"),
+    ],
+)
+def test_a_bad_model_is_refused_with_its_cause(nodes, constants, message):
+    with pytest.raises(tl.InputError, match=message):
+        graph(nodes, (1, 2), constants)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (node("Mul", "x x"), "two computed"),
+        (node("Div", "z x"), "computed"),
+        (node("Div", "x z"), "by zero"),
+    ],
+)
+def test_a_use_that_cannot_be_bounded_names_its_node(bad, message):
+    with pytest.raises(tl.InputError, match=f"node 'y' .*{message}"):
+        tl.bounds(graph([bad], (1,), {"z": [0.0]}), [1], [2])
+
+
+def test_other_element_types_and_external_weights_are_refused():
+    proto = onnx.load_from_string(model(NODES, (1, 2), WEIGHTS))
+    proto.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.DOUBLE
+    with pytest.raises(tl.InputError, match="input 'x': it has type float64"):
+        parse_onnx(proto.SerializeToString())
+    proto.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
+    with pytest.raises(tl.InputError, match="external file"):
+        parse_onnx(proto.SerializeToString())
+
+
+@pytest.mark.parametrize("data", [b"", b"(assert true)", gzip.compress(b"12345678")[:-6]])
+def test_a_file_that_is_no_model(tmp_path, data):
+    (tmp_path / "m.onnx").write_bytes(data)
+    with pytest.raises(tl.InputError, match=r"m\.onnx: (not an ONNX model|damaged gzip)"):
+        tl.load(tmp_path / "m.onnx")
+
+
+@settings(max_examples=400)
+@given(st.data())
+def test_a_damaged_model_is_read_or_refused_cleanly(data):
+    damaged = bytearray(mlp_model(random_layers(0, (2, 2, 1))))
+    damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(st.integers(0, 255))
+    try:
+        network = parse_onnx(bytes(damaged))
+        lower, upper = tl.bounds(network, np.zeros(network.input_size), np.ones(network.input_size))
+    except tl.InputError:
+        return
+    assert (lower <= upper).all()
+
+
+def test_reading_leaves_onnx_unimported_but_importable():
+    script = f"""
+import sys, torchlean as tl
+assert tl.verify({str(DEMO / "brake.onnx")!r}, {str(DEMO / "within_40m.vnnlib")!r}).certificate
+assert not {{"onnx", "ml_dtypes", "scipy", "rich"}} & set(sys.modules)
+import onnx
+onnx.checker.check_model(onnx.load({str(DEMO / "brake.onnx")!r}))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,0 +1,174 @@
+"""Every op, against onnxruntime and under every bound method. A new op needs only a sample."""
+
+import numpy as np
+import pytest
+from models import model, node, prop
+from oracle import run_onnx
+
+import torchlean as tl
+from torchlean._budget import Budget
+from torchlean.checker._goal import Goal
+from torchlean.checker._program import lower
+from torchlean.formats._onnx import parse_onnx
+from torchlean.formats._onnx_ops import READERS
+from torchlean.formats._onnx_proto import parse_model
+from torchlean.ops._execute import run_exact, run_float32
+from torchlean.ops._registry import OPS
+from torchlean.search._attack import gradient, run
+
+_random = np.random.default_rng(0)
+
+
+def w(*shape):
+    return _random.normal(size=shape)
+
+
+def one(op, inputs, shape, constants=(), opset=13, **attributes):
+    return model([node(op, inputs, **attributes)], shape, constants, opset=opset)
+
+
+SAMPLES = {
+    "add": one("Add", "x c", (2, 1, 3), {"c": w(4, 1)}),
+    "add two inputs": one("Add", "x z", {"x": (2, 3), "z": (3,)}),
+    "add itself": one("Add", "x x", (3,)),
+    "sub from constant": one("Sub", "c x", (2, 3), {"c": w(3)}),
+    "neg": one("Neg", "x", (4,)),
+    "mul": one("Mul", "c x", (2, 1), {"c": w(3)}),
+    "div": one("Div", "x c", (2, 3), {"c": w(3)}),
+    "scalar": one("Mul", "x c", (), {"c": 3.0}),
+    "relu": one("Relu", "x", (2, 3)),
+    "matmul": one("MatMul", "x w", (2, 4, 3), {"w": w(3, 5)}),
+    "matmul on the left": one("MatMul", "w x", (2, 3, 4), {"w": w(5, 3)}),
+    "matmul vector": one("MatMul", "w x", (3,), {"w": w(5, 3)}),
+    "matmul by vector": one("MatMul", "x w", (2, 3), {"w": w(3)}),
+    "matmul two vectors": one("MatMul", "x w", (3,), {"w": w(3)}),
+    "matmul batched": one("MatMul", "x w", (3, 1, 2, 3), {"w": w(2, 3, 4)}),
+    "matmul batched on the left": one("MatMul", "w x", (3, 2), {"w": w(2, 4, 3)}),
+    "gemm without bias": one("Gemm", "x w", (2, 3), {"w": w(4, 3)}, transB=1),
+    "gemm scaled": one(
+        "Gemm", "x w c", (3, 2), {"w": w(3, 4), "c": w(2, 1)}, transA=1, alpha=0.3, beta=-1.7
+    ),
+    "gemm on the left": one("Gemm", "w x c", (4, 3), {"w": w(3, 2), "c": w(4)}, transA=1, transB=1),
+    "gemm computed bias": one("Gemm", "x w x", (1, 3), {"w": w(3, 3)}, beta=0.5),
+    "transpose": one("Transpose", "x", (2, 3, 4), perm=[1, 2, 0]),
+    "transpose by default": one("Transpose", "x", (2, 3, 4)),
+    "reshape": one("Reshape", "x s", (2, 3, 4), {"s": [0, -1, 2]}),
+    "flatten": one("Flatten", "x", (2, 3, 4), axis=-1),
+    "squeeze": one("Squeeze", "x a", (1, 3, 1), {"a": [-1]}),
+    "squeeze all": one("Squeeze", "x", (1, 3, 1), opset=11),
+    "unsqueeze old": one("Unsqueeze", "x", (2, 3), opset=11, axes=[-1, 0]),
+    "expand": one("Expand", "x s", (3, 1), {"s": [2, 1, 4]}),
+    "concat": one("Concat", "x c x", (2, 2), {"c": w(2, 1)}, axis=-1),
+    "gather": one("Gather", "x i", (2, 3), {"i": [[0, -1], [0, 1]]}, axis=1),
+    "gather scalar": one("Gather", "x i", (3,), {"i": 1}),
+    "slice old": one("Slice", "x", (4, 5), opset=9, starts=[1, -3], ends=[9, -1]),
+    "slice backwards": one(
+        "Slice", "x a b c d", (4, 5), {"a": [-1, -9], "b": [-99, -99], "c": [1, 0], "d": [-2, -1]}
+    ),
+    "dropout": one("Dropout", "x", (3,), opset=10, ratio=0.5),
+    "identity": one("Identity", "x", (3,)),
+    "cast": one("Cast", "x", (3,), to=1),
+    "split": model([node("Split", "x s", "a y", axis=-1)], (2, 5), {"s": [2, 3]}, "y a"),
+    "split unevenly": model([node("Split", "x", "a y", num_outputs=2)], (5,), {}, "y a", opset=18),
+    "arithmetic on constants": model(
+        [node("MatMul", "a b", "c"), node("Relu", "c", "d"), node("Add", "x d")],
+        (2,),
+        {"a": w(3), "b": w(3, 2)},
+    ),
+    "constant output": model(
+        [node("Relu", "x"), node("Identity", "c", "z")], (2,), {"c": w(2)}, "z y"
+    ),
+    "residual": model(
+        [
+            node("MatMul", "x w", "a"),
+            node("Relu", "a", "b"),
+            node("MatMul", "b v", "c"),
+            node("Sub", "a c", "d"),
+            node("MatMul", "x v", "e"),
+            node("Add", "d e", "f"),
+            node("Relu", "f"),
+        ],
+        (1, 4),
+        {"w": w(4, 4), "v": w(4, 4)},
+    ),
+    "shape arithmetic": model(
+        [
+            node("Shape", "x", "shape"),
+            node("Constant", "", "zero", value_int=0),
+            node("Gather", "shape zero", "batch"),
+            node("Unsqueeze", "batch axes", "batches"),
+            node("ReduceProd", "shape", "count"),
+            node("Neg", "count", "minus"),
+            node("Div", "minus five", "quotient"),
+            node("Mul", "quotient quotient", "four"),
+            node("Equal", "batches one", "single"),
+            node("Where", "single four one", "rows"),
+            node("Size", "x", "size"),
+            node("Sub", "size rows", "eight"),
+            node("Add", "eight minus_five", "three"),
+            node("Concat", "rows three", "target", axis=0),
+            node("Reshape", "x target", "matrix"),
+            node("ConstantOfShape", "three", "zeros"),
+            node("Range", "zero size step", "range"),
+            node("Cast", "range", "floats", to=1),
+            node("Add", "zeros floats", "offsets"),
+            node("Add", "matrix offsets"),
+        ],
+        ("N", 2, 6),
+        {"axes": [0], "one": [1], "five": [5], "minus_five": [-5], "step": 4},
+    ),
+}
+
+
+@pytest.fixture(params=SAMPLES.values(), ids=SAMPLES)
+def sample(request):
+    graph = parse_onnx(request.param)
+    return request.param, graph, np.float32(np.random.default_rng(1).normal(size=graph.input_size))
+
+
+def test_every_op_and_reader_has_a_sample():
+    assert {n.op for m in SAMPLES.values() for n in parse_onnx(m).nodes} >= set(OPS)
+    assert {n.op_type for m in SAMPLES.values() for n in parse_model(m).graph.node} == set(READERS)
+
+
+def test_meaning(sample):
+    onnx, graph, point = sample
+    expected = run_onnx(onnx, point)
+    np.testing.assert_allclose(run_float32(graph, point), expected, atol=1e-5)
+    assert run_float32(graph, point).dtype == np.float32
+    exact = run_exact(graph, point)
+    assert {type(value).__name__ for value in exact} == {"Fraction"}
+    np.testing.assert_allclose(exact.astype(float), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["ibp", "crown", "alpha-crown"])
+@pytest.mark.parametrize("radius", [0, 0.5])
+def test_bounds_enclose_onnxruntime_and_exact_runs(sample, method, radius):
+    onnx, graph, centre = sample
+    low, high = centre - np.float32(radius), centre + np.float32(radius)
+    least, most = (b.ravel() for b in tl.bounds(graph, low, high, method=method))
+    real = [
+        b.ravel().tolist() for b in tl.bounds(graph, low, high, method=method, semantics="real")
+    ]
+    random = np.random.default_rng(2)
+    for point in np.where(random.random((6, len(centre))) < 0.5, low, high):
+        outputs = run_onnx(onnx, point)
+        assert (least <= outputs).all()
+        assert (outputs <= most).all()
+        assert all(
+            a <= b <= c for a, b, c in zip(real[0], run_exact(graph, point), real[1], strict=True)
+        )
+    if not radius:
+        assert (most - least).max() < 1e-4
+
+
+def test_gradient(sample):
+    _, graph, point = sample
+    last = graph.output_size - 1
+    (region,) = prop(point, point, last + 1, f"(<= Y_{last} 0)").regions
+    goal = Goal(lower(graph, "real"), region)
+    point, step = point[None].astype(float), 1e-6 * np.eye(len(point))
+    with Budget().running():
+        found = gradient(goal, run(goal, point), np.array([[0]]))
+    difference = run(goal, point + step)[-1] - run(goal, point - step)[-1]
+    np.testing.assert_allclose(found[0], difference[:, 0] / 2e-6, atol=1e-6)
