@@ -71,7 +71,8 @@ def main() -> int:
     print(
         f"{folder.resolve().name}: {dict(Counter(row['verdict'] for row in rows))} of {len(rows)}; "
         f"{found.seconds:.1f} s in all; slowest solved {max(solved, default=0):.1f} s; "
-        f"peak {found.megabytes:.0f} MB; largest certificate {largest / 1e6:.2f} MB; {faults} faults"
+        f"peak {found.megabytes:.0f} MB; largest certificate {largest / 1e6:.2f} MB; "
+        f"{faults} faults"
     )
     return int(faults > 0)
 

@@ -18,7 +18,8 @@ def script(name, *arguments):
 
 
 def test_compare_reads_a_peers_result_and_reports_disagreement():
-    peer = f"""{shlex.quote(sys.executable)} -c "import sys; open(sys.argv[1], 'w').write('holds')" {{result}}"""
+    code = "import sys; open(sys.argv[1], 'w').write('holds')"
+    peer = shlex.join([sys.executable, "-c", code, "{result}"])
     run = script("compare.py", DEMO / "instances.csv", "--peer", "optimist", peer)
     assert run.returncode == 1
     assert "| optimist | 2 of 2 |" in run.stdout

@@ -63,7 +63,11 @@ def test_competition_rows(data, family, rows):
         model, prop = folder / f"{row['onnx']}.gz", folder / f"{row['vnnlib']}.gz"
         result = tl.verify(model, prop)
         assert result.verdict == likely.get((row["onnx"], row["vnnlib"]), row["expected"]), row
-        assert result.verdict == "unsat" or reproduces(model, prop, result.witness.inputs), row
+        if result.verdict == "sat":
+            assert reproduces(model, prop, result.witness.inputs), row
+        else:
+            # Several times what they need; a weaker search shows here without a clock.
+            assert result.certificate.leaves < 20_000, row
 
 
 def test_bounds_are_as_tight_as_auto_lirpas(data):

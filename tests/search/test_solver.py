@@ -7,6 +7,8 @@ from models import mlp, mlp_model, prop, random_layers, vnnlib
 from oracle import meets_assertions, run_onnx
 
 import torchlean as tl
+from torchlean._budget import Budget
+from torchlean._worker import Worker
 from torchlean.checker._judge import Judge
 from torchlean.formats._vnnlib import parse_vnnlib
 from torchlean.search import _expand, _solver, _strategy
@@ -53,7 +55,7 @@ def test_each_strategy_is_complete_without_the_attack(strategy, seed, outputs):
     assert ((splits[splits >= 0] < 3) == (strategy == "inputs")).all()
 
 
-@pytest.mark.parametrize("widths", [(2, 10, 10, 2), (40, 8, 8, 2), (120, 6, 6, 6, 2)])
+@pytest.mark.parametrize("widths", [(2, 10, 10, 2), (40, 8, 8, 2), (120, 8, 8, 2)])
 def test_the_default_choice_of_strategy(widths):
     assert decide(random_layers(7, widths), [0, 1], 1e-3).leaves > 1
 
@@ -115,9 +117,6 @@ def test_a_hard_region_does_not_hide_a_needle_in_another():
 
 
 def test_workers_share_the_search_and_the_check(monkeypatch):
-    from torchlean._budget import Budget
-    from torchlean._worker import Worker
-
     sent = set()
     submit, ready = Worker.submit, Budget._ready_workers
 
@@ -130,7 +129,8 @@ def test_workers_share_the_search_and_the_check(monkeypatch):
         return [worker for worker in budget._pool or [] if not worker.ready.result()]
 
     monkeypatch.setattr("torchlean._budget._SOLO_SECONDS", 0)
+    monkeypatch.setattr("torchlean._budget._MOST_PORTIONS", 10**6)
     monkeypatch.setattr(Worker, "submit", spy)
     monkeypatch.setattr(Budget, "_ready_workers", patient)
-    decide(random_layers(5, (120, 12, 12, 1)), [0], 1e-3, workers=3, attack=False)
+    decide(random_layers(0, (5, 14, 14, 1)), [0], 1e-3, workers=3, attack=False)
     assert {"expand", "_visit"} <= sent

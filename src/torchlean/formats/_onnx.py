@@ -25,6 +25,8 @@ def parse_onnx(data: bytes) -> Graph:
     ids: dict[str, int] = {}
     for tensor in proto.initializer:
         with located(f"initializer '{tensor.name}'"):
+            if tensor.name in ids:
+                raise InputError("it is defined twice")
             ids[tensor.name] = builder.constant(tensor_value(tensor), tensor.name)
     # Old exporters list the weights among the inputs.
     inputs = [value for value in proto.input if value.name not in ids]

@@ -169,7 +169,7 @@ def _step_limits(batch: Rows, found: Evaluation) -> tuple[Array, Array, Array]:
     for step, entries in batch.hints.multipliers.items():
         size = np.abs(found.weights.get(step, found.weights[0]))
         typical = size.sum(1) / np.maximum(np.count_nonzero(size, axis=1), 1)
-        rate = _MULTIPLIER_RATE * np.where(typical > 0, typical, 1)[entries.row]
+        rate = _MULTIPLIER_RATE * np.where(typical > 0, typical, np.abs(found.bound))[entries.row]
         ends = np.where(batch.sides[step] > 0, [[0.0], [np.inf]], [[-np.inf], [0.0]])
         pieces.append(np.vstack([rate, ends]))
     weights = batch.weights.ravel()

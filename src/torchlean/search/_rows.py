@@ -61,7 +61,12 @@ def _hints(
         if step > last:
             break
         rule, tables = program.steps[step].rule, bounds.tables[step]
-        row, element = _marked(rule.adjustable(tables), box)
+        adjustable = _spread(rule.adjustable(tables), box)
+        if memory is not None and cuts.size:
+            # A split neuron's slope stays free, so that each half starts from its parent's bound.
+            # In a smaller input box, an old slope on a stable neuron would only do harm.
+            adjustable = adjustable | ~np.isnan(memory.slopes[:, span])
+        row, element = _marks(adjustable)
         value = pick(rule.default_slopes(tables), box[row], element)
         if memory is not None:
             remembered = memory.slopes[row, span.start + element].astype(value.dtype)
@@ -70,7 +75,7 @@ def _hints(
             slopes[step] = Entries(row, element, value)
     for step, span in cut_columns(program).items():
         if step <= last and cuts[:, span].any():
-            row, element = _marked(cuts[:, span] != 0, box)
+            row, element = _marks(_spread(cuts[:, span] != 0, box))
             column = span.start + element
             pressed[step] = cuts[box[row], column]
             size = 0 * row if memory is None else memory.multipliers[row, column]
@@ -78,10 +83,13 @@ def _hints(
     return Hints(slopes, multipliers), pressed
 
 
-def _marked(mask: Array, box: Array) -> tuple[Array, Array]:
-    """The row and the element of each mark in each row's box."""
-    spread = np.broadcast_to(rows(mask, box), (len(box), mask.shape[1]))
-    row, element = np.divmod(np.flatnonzero(spread), mask.shape[1])
+def _spread(mask: Array, box: Array) -> Array:
+    return np.broadcast_to(rows(mask, box), (len(box), mask.shape[1]))
+
+
+def _marks(mask: Array) -> tuple[Array, Array]:
+    """As numpy.nonzero, which is several times slower on two axes."""
+    row, element = np.divmod(np.flatnonzero(mask), mask.shape[1])
     return row, element
 
 

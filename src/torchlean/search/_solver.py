@@ -25,7 +25,7 @@ PRECISE = RIGOROUS._replace(per_term=2 * RIGOROUS.per_term, absolute=2 * RIGOROU
 
 _MAX_REPAIRS = 3
 _ATTACK_SHARE = 0.12  # of the provers' time
-_RIVAL_SHARE = 0.12  # of the leading prover's time
+_RIVAL_SHARE = 0.12  # of the first prover's time
 _HEAD_START_SECONDS = 1.0
 _ROBUST_SECONDS = 0.5
 _HOPELESS_SECONDS = 2.0
@@ -49,14 +49,17 @@ class _Task:
     attack_seconds: float = 0.0
 
     def leader(self) -> Prover:
-        """A complete proof if there is one, else the most advanced; the first on a tie."""
-        return max(self.provers, key=lambda p: (p.finished and not p.stuck, p.share))
+        """A complete proof if there is one, and else the first prover."""
+        return max(self.provers, key=lambda prover: prover.finished and not prover.stuck)
 
     def next_prover(self) -> Prover:
-        leader = self.leader()
-        due = _RIVAL_SHARE * (leader.seconds - _HEAD_START_SECONDS)
-        rivals = (p for p in self.provers if p is not leader and p.seconds < due)
-        return next(rivals, leader)
+        """The first keeps half of the time at least: a tree's share is a rough guide."""
+        first, *rivals = self.provers
+        for rival in rivals:
+            share = 1 if rival.share > first.share else _RIVAL_SHARE
+            if rival.seconds < share * (first.seconds - _HEAD_START_SECONDS):
+                return rival
+        return first
 
 
 class _Stop(Exception):

@@ -67,7 +67,8 @@ def _on_neurons(goal: Goal, budget: Budget) -> Strategy:
     room = min(_RETIGHTENING_ELEMENTS, budget.memory / (64 * budget.workers))
     if table > room:
         return Strategy((quick, thorough), Effort(20), size)
-    below = Effort(20, side_iterations=5, blame=True)
+    # On a small network, iterations are cheaper than the cases that they save.
+    below = Effort(min(100, max(20, 4000 // _neurons(goal))), side_iterations=5, blame=True)
     return Strategy(
         (quick, replace(thorough, blame=True)), below, min(size, max(2, int(room / 4 / table)))
     )
