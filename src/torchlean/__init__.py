@@ -1,46 +1,9 @@
-"""Verify neural networks for the float32 program that really runs."""
+"""Train neural networks, and verify them for the float32 program that really runs.
 
-import importlib
-from typing import TYPE_CHECKING, Any
+The public names are listed in `__init__.pyi`. Each is imported when first used, so that the command
+line and the workers load only what they need.
+"""
 
-if TYPE_CHECKING:
-    from torchlean.api import (
-        Certificate,
-        CheckResult,
-        Graph,
-        InputError,
-        Property,
-        Result,
-        Witness,
-        bounds,
-        check,
-        load,
-        save,
-        verify,
-    )
+import lazy_loader
 
-__all__ = [
-    "Certificate",
-    "CheckResult",
-    "Graph",
-    "InputError",
-    "Property",
-    "Result",
-    "Witness",
-    "bounds",
-    "check",
-    "load",
-    "save",
-    "verify",
-]
-
-
-def __getattr__(name: str) -> Any:
-    # Lazily, so that the command line and the workers import only what they use.
-    if name not in __all__:
-        raise AttributeError(f"module 'torchlean' has no attribute '{name}'")
-    return getattr(importlib.import_module("torchlean.api"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -49,11 +49,9 @@ def test_float_arithmetic_on_constants_is_not_folded():
             r"node 'gate' \(Celu\): the op Celu is not supported",
         ),
         ([node("Relu", "x", domain="com.example")], {}, "domain com.example"),
-        ([node("MatMul", "x w")], {"w": [1.0, np.nan]}, "'w' holds NaN"),
-        ([node("Add", "x w")], {"w": [np.inf]}, "'w' holds infinite"),
         ([node("MatMul", "x w")], {"w": np.ones((3, 3))}, r"\[1, 2\] and \[3, 3\]"),
         ([node("Add", "x w")], {"w": np.ones(3)}, "cannot be broadcast"),
-        ([node("Add", "x w")], {"w": [1, 2]}, "'w' has type int64"),
+        ([node("Add", "x w")], {"w": [1, 2]}, "float32, int64"),
         ([node("Add", "x nowhere")], {}, "'nowhere' is not defined"),
         ([node("Add", "x")], {}, "input 1 is missing"),
         ([node("Add", "x a"), node("Relu", "y", "a")], {}, "cycle"),
@@ -88,6 +86,12 @@ def test_a_bad_model_is_refused_with_its_cause(nodes, constants, message):
 def test_a_use_that_cannot_be_bounded_names_its_node(bad, message):
     with pytest.raises(tl.InputError, match=f"node 'y' .*{message}"):
         tl.bounds(graph([bad], (1,), {"z": [0.0]}), [1], [2])
+
+
+@pytest.mark.parametrize(("weight", "kind"), [(np.nan, "NaN"), (np.inf, "infinite")])
+def test_weights_that_are_not_finite_cannot_be_bounded(weight, kind):
+    with pytest.raises(tl.InputError, match=f"'w' holds {kind}"):
+        tl.bounds(graph([node("Add", "x w")], (1,), {"w": [weight]}), [1], [2])
 
 
 def test_other_element_types_and_external_weights_are_refused():

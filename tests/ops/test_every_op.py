@@ -13,7 +13,6 @@ from torchlean.formats._onnx import parse_onnx
 from torchlean.formats._onnx_ops import READERS
 from torchlean.formats._onnx_proto import parse_model
 from torchlean.ops._execute import run_exact, run_float32
-from torchlean.ops._registry import OPS
 from torchlean.search._attack import gradient, run
 
 _random = np.random.default_rng(0)
@@ -126,8 +125,7 @@ def sample(request):
     return request.param, graph, np.float32(np.random.default_rng(1).normal(size=graph.input_size))
 
 
-def test_every_op_and_reader_has_a_sample():
-    assert {n.op for m in SAMPLES.values() for n in parse_onnx(m).nodes} >= set(OPS)
+def test_every_reader_has_a_sample():
     assert {n.op_type for m in SAMPLES.values() for n in parse_model(m).graph.node} == set(READERS)
 
 

@@ -5,10 +5,12 @@ from typing import Any
 
 from torchlean._errors import InputError
 from torchlean._files import FilePath, write_bytes
+from torchlean.api._graph import Graph
 from torchlean.checker._certificate import Certificate, read_certificate
 from torchlean.formats._onnx import read_onnx
 from torchlean.formats._vnnlib import read_vnnlib
 from torchlean.formats._vnnlib_writer import format_vnnlib
+from torchlean.ir import _graph
 from torchlean.ir._property import Property
 
 _READERS = {".onnx": read_onnx, ".vnnlib": read_vnnlib, ".cert": read_certificate}
@@ -22,7 +24,8 @@ def load(path: FilePath) -> Any:
     suffix = Path(Path(path).name.lower().removesuffix(".gz")).suffix
     if suffix not in _READERS:
         raise InputError(f"{path}: the name must end in one of {', '.join(_READERS)}")
-    return _READERS[suffix](path)
+    item = _READERS[suffix](path)
+    return Graph._around(item) if isinstance(item, _graph.Graph) else item
 
 
 def save(item: Property | Certificate, path: FilePath) -> None:

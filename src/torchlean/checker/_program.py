@@ -92,6 +92,7 @@ class Program:
 
 def lower(graph: Graph, semantics: Semantics, arithmetic: Arithmetic = RIGOROUS) -> Program:
     _require_subnormals()
+    _require_finite_float32(graph)
     return _Lowering(graph, arithmetic.dtype).program(semantics, arithmetic)
 
 
@@ -100,6 +101,20 @@ def _require_subnormals() -> None:
     smallest = np.array([1], np.uint32).view(np.float32)
     if not (smallest.astype(np.float64) * 2.0**-900 * 2.0**900)[0] > 0:
         raise InputError("this process flushes subnormal numbers to zero; switch that off")
+
+
+def _require_finite_float32(graph: Graph) -> None:
+    """Only a constant that an op reads may be an integer or a Boolean: an index, or a mask."""
+    for index, node in enumerate(graph.nodes):
+        name, value = node.name or index, graph.values.get(index)
+        if value is not None and value.dtype.kind in "bui" and index not in graph.outputs:
+            continue
+        if node.dtype != "float32":
+            kind = f"node '{name}' ({node.op})"
+            raise InputError(f"{kind} has type {node.dtype}; only float32 can be bounded")
+        if value is not None and not np.isfinite(value).all():
+            kind = "NaN" if np.isnan(value).any() else "infinite"
+            raise InputError(f"the constant '{name}' holds {kind} values")
 
 
 class _Lowering:
@@ -141,11 +156,15 @@ class _Lowering:
     def _node(self, index: int, position: int) -> int:
         node, values = self._graph.nodes[index], self._graph.values
         # With only constants to read, the op still rounds: its first operand plays the variable.
-        all_constant = all(parent in values for parent in node.inputs)
-        operands, sources = [], []
-        for place, parent in enumerate(node.inputs):
+        floats = [p for p in node.inputs if self._graph.nodes[p].dtype == "float32"]
+        all_constant = all(parent in values for parent in floats)
+        operands: list[Operand] = []
+        sources: list[int] = []
+        for parent in node.inputs:
             shape = self._graph.nodes[parent].shape
-            if parent in values and not (all_constant and place == 0):
+            if parent not in floats:
+                operands.append(Operand(shape, values[parent]))
+            elif parent in values and (sources or not all_constant):
                 operands.append(Operand(shape, values[parent].astype(self._dtype)))
             else:
                 operands.append(Operand(shape, None))

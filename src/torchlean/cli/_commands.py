@@ -122,9 +122,9 @@ def check(model: Path, prop: Path, certificate: Path) -> int:
 
     Exits with 0 if it is accepted and with 2 if it is rejected.
     """
-    from torchlean import api
+    from torchlean.api._check import check as check_certificate
 
-    outcome = api.check(model, prop, certificate)
+    outcome = check_certificate(model, prop, certificate)
     click.echo(f"{'accepted' if outcome.accepted else 'rejected'}\n{outcome.reason}")
     return 0 if outcome.accepted else 2
 

@@ -9,13 +9,9 @@ from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.ops._affine import Affine, Bias
 from torchlean.ops._maps import broadcast_map
-from torchlean.ops._op import Attributes, Op, Operand, broadcast
+from torchlean.ops._op import Attributes, Elementwise, Operand, Use, V, continuous_type
 from torchlean.ops._rule import Rule
-
-
-class Elementwise(Op):
-    def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
-        return broadcast(*shapes)
+from torchlean.storage._scalars import DType
 
 
 class SignedSum(Elementwise):
@@ -24,6 +20,9 @@ class SignedSum(Elementwise):
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return np.asarray(self._function(*operands))
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent if self._signs[position] > 0 else -cotangent
 
     def rule(
         self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
@@ -43,6 +42,9 @@ class Mul(Elementwise):
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return np.asarray(operands[0] * operands[1])
 
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent * use.operands[1 - position]
+
     def rule(
         self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
     ) -> Rule:
@@ -57,6 +59,13 @@ class Div(Elementwise):
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return np.asarray(operands[0] / operands[1])
+
+    def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
+        return continuous_type(dtypes)
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        share = cotangent / use.operands[1]
+        return -share * use.result if position else share
 
     def rule(
         self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype

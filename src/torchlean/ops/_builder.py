@@ -1,8 +1,8 @@
 """Building a well-shaped graph, node by node."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node
 from torchlean.ops._registry import OPS
+from torchlean.ops._value import Value
+from torchlean.storage._scalars import DType, convert, type_name
 
 
 class GraphBuilder:
@@ -19,28 +21,27 @@ class GraphBuilder:
         self.nodes: list[Node] = []
         self.values: dict[int, Array] = {}
 
-    def input(self, shape: Shape, name: str = "") -> int:
-        return self._append(Node(INPUT, (), shape, name=name))
+    def input(self, shape: Shape, name: str = "", dtype: str = "float32") -> int:
+        return self._append(Node(INPUT, (), shape, dtype=dtype, name=name))
 
     def constant(self, value: Array, name: str = "") -> int:
-        self.values[len(self.nodes)] = np.array(value, order="C")
+        frozen = not value.flags.writeable and value.flags.c_contiguous
+        self.values[len(self.nodes)] = value if frozen else np.array(value, order="C")
         return self._append(Node(CONSTANT, (), value.shape, dtype=value.dtype.name, name=name))
 
     def apply(self, op_name: str, inputs: Sequence[int], name: str = "", **attributes: Any) -> int:
         op = OPS[op_name]
         shape = op.shape([self.nodes[index].shape for index in inputs], attributes)
+        dtype = op.dtype([np.dtype(self.nodes[index].dtype) for index in inputs], attributes)
         if op.moves_only and all(index in self.values for index in inputs):
-            return self.constant(op.evaluate([self.values[i] for i in inputs], attributes), name)
-        for index in inputs:
-            self._require_float32(index)
+            folded = op.evaluate([self.values[index] for index in inputs], attributes)
+            return self.constant(np.asarray(folded), name or self.nodes[inputs[0]].name)
         if 0 in shape:
             raise InputError(f"its result, of shape {list(shape)}, has no elements")
-        return self._append(Node(op_name, tuple(inputs), shape, attributes, name=name))
+        return self._append(Node(op_name, tuple(inputs), shape, attributes, type_name(dtype), name))
 
     def finish(self, outputs: Sequence[int]) -> Graph:
         """Keeps the inputs and what the outputs depend on, in an order fixed by the structure."""
-        for index in outputs:
-            self._require_float32(index)
         order = {index: None for index, node in enumerate(self.nodes) if node.op == INPUT}
         stack = list(reversed(outputs))
         while stack:
@@ -61,10 +62,19 @@ class GraphBuilder:
         self.nodes.append(node)
         return len(self.nodes) - 1
 
-    def _require_float32(self, index: int) -> None:
-        node = self.nodes[index]
-        if node.dtype != "float32":
-            raise InputError(f"'{node.name}' has type {node.dtype}; only float32 is supported")
-        if index in self.values and not np.isfinite(self.values[index]).all():
-            kind = "NaN" if np.isnan(self.values[index]).any() else "infinite"
-            raise InputError(f"the constant '{node.name}' holds {kind} values")
+
+class Symbol(Value):
+    """A node of a graph being built. Each op applied to it adds another."""
+
+    __slots__ = ("builder", "dtype", "index", "shape")
+
+    def __init__(self, builder: GraphBuilder, index: int) -> None:
+        self.builder, self.index = builder, index
+        self.shape, self.dtype = builder.nodes[index].shape, np.dtype(builder.nodes[index].dtype)
+
+    def _emit(self, op: str, operands: Sequence[Self], attributes: Mapping[str, Any]) -> Self:
+        inputs = [operand.index for operand in operands]
+        return type(self)(self.builder, self.builder.apply(op, inputs, **attributes))
+
+    def _constant(self, values: Any, dtype: DType) -> Self:
+        return type(self)(self.builder, self.builder.constant(convert(values, dtype)))

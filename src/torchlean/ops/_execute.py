@@ -1,12 +1,12 @@
 """Running a graph by each op's plain meaning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.ir._graph import CONSTANT, INPUT, Graph
+from torchlean.ir._graph import Graph
 from torchlean.ops._registry import OPS
 
 REFERENCE_EXECUTION = "float32, each sum taken left to right, without fused multiply-add"
@@ -29,14 +29,21 @@ def _fractions(values: Array) -> Array:
 
 
 def _run(graph: Graph, inputs: Array, convert: Callable[[Array], Array]) -> Array:
-    values: list[Array] = []
-    for index, node in enumerate(graph.nodes):
-        if node.op == INPUT:
-            values.append(inputs[: node.size].reshape(node.shape))
-            inputs = inputs[node.size :]
-        elif node.op == CONSTANT:
-            values.append(convert(graph.values[index]))
-        else:
-            operands = [values[parent] for parent in node.inputs]
-            values.append(OPS[node.op].evaluate(operands, node.attributes))
-    return np.concatenate([values[index].ravel() for index in graph.outputs])
+    nodes = [graph.nodes[index] for index in graph.inputs]
+    parts = np.split(inputs, np.cumsum([node.size for node in nodes])[:-1])
+    shaped = [part.reshape(node.shape) for part, node in zip(parts, nodes, strict=True)]
+    return np.concatenate([output.ravel() for output in run_nodes(graph, shaped, convert)])
+
+
+def run_nodes(
+    graph: Graph, inputs: Sequence[Array], convert: Callable[[Array], Array] = np.asarray
+) -> list[Array]:
+    """`convert` is applied to the float constants."""
+    values = dict(zip(graph.inputs, inputs, strict=True))
+    values |= {i: convert(v) if v.dtype.kind == "f" else v for i, v in graph.values.items()}
+    with np.errstate(all="ignore"):
+        for index, node in enumerate(graph.nodes):
+            if index not in values:
+                operands = [values[parent] for parent in node.inputs]
+                values[index] = np.asarray(OPS[node.op].evaluate(operands, node.attributes))
+    return [values[index] for index in graph.outputs]

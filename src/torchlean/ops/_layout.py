@@ -8,9 +8,11 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.ops._affine import Affine, Bias
+from torchlean.ops._indexing import as_slices
 from torchlean.ops._maps import Pick
-from torchlean.ops._op import Attributes, Op, Operand
+from torchlean.ops._op import Attributes, Op, Operand, Use, V
 from torchlean.ops._rule import Rule
+from torchlean.storage._scalars import INT64
 
 
 class Layout(Op):
@@ -50,12 +52,34 @@ class Reshape(Layout):
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return operands[0].reshape(attributes["shape"])
 
+    def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
+        shape = tuple(attributes["shape"])
+        if math.prod(shape) != math.prod(shapes[0]) or min(shape, default=0) < 0:
+            raise InputError(f"shape {list(shapes[0])} does not fit shape {list(shape)}")
+        return shape
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent.reshape(use.operands[0].shape)
+
+
+class Detach(Layout):
+    name = "detach"
+
+    def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
+        return operands[0]
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> None:
+        return None
+
 
 class Transpose(Layout):
     name = "transpose"
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return operands[0].transpose(attributes["axes"])
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent.permute(np.argsort(use.attributes["axes"]).tolist())
 
 
 class Broadcast(Layout):
@@ -64,9 +88,38 @@ class Broadcast(Layout):
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return np.broadcast_to(operands[0], attributes["shape"])
 
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent
+
+
+class Slice(Layout):
+    name = "slice"
+
+    def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
+        return operands[0][as_slices(attributes["ranges"])]
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        shape, ranges = use.operands[0].shape, use.attributes["ranges"]
+        return cotangent._op("place", cotangent._like(0), shape=shape, ranges=ranges)
+
+
+class Place(Layout):
+    """The first operand put at `ranges` in `shape`, and the scalar second one everywhere else."""
+
+    name = "place"
+
+    def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
+        placed = np.full(attributes["shape"], operands[1], operands[0].dtype)
+        placed[as_slices(attributes["ranges"])] = operands[0]
+        return placed
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        inside = cotangent._sliced(use.attributes["ranges"])
+        return cotangent.sum() - inside.sum() if position else inside
+
 
 class Take(Layout):
-    """numpy.take with fixed indices, given flat with their shape. A slice is one too."""
+    """numpy.take with fixed indices, given flat with their shape."""
 
     name = "take"
 
@@ -74,9 +127,23 @@ class Take(Layout):
         indices = np.array(attributes["indices"], np.int64).reshape(attributes["index_shape"])
         return np.asarray(np.take(operands[0], indices, attributes["axis"]))
 
+    def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
+        (source,), axis = operands, attributes["axis"]
+        before, size, after = source.shape[:axis], source.shape[axis], source.shape[axis + 1 :]
+        rows, count = math.prod(before), len(attributes["indices"])
+        positions = source._constant(np.mod(attributes["indices"], max(size, 1)), INT64)
+        table = source.reshape(rows, size, math.prod(after))
+        taken = table._op("gather", positions.expand(rows, count))
+        return taken.reshape(*before, *attributes["index_shape"], *after)
+
 
 class Concat(Layout):
     name = "concat"
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return np.concatenate(operands, int(attributes["axis"]))
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        axis = use.attributes["axis"]
+        *earlier, length = (operand.shape[axis] for operand in use.operands[: position + 1])
+        return cotangent.narrow(axis, sum(earlier), length)

@@ -8,8 +8,9 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.ops._affine import Affine, Bias
+from torchlean.ops._composite import Composite
 from torchlean.ops._maps import LinearMap, Product, broadcast_map
-from torchlean.ops._op import Attributes, Op, Operand, broadcast
+from torchlean.ops._op import Attributes, Op, Operand, Use, V, broadcast
 from torchlean.ops._rule import Rule
 
 
@@ -30,6 +31,18 @@ class MatMul(Op):
         left, right = map(np.reshape, operands, _as_matrices(*shapes))
         return _left_to_right(left, right).reshape(self.shape(shapes, attributes))
 
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        shapes = _as_matrices(*(operand.shape for operand in use.operands))
+        left, right = (item.reshape(s) for item, s in zip(use.operands, shapes, strict=True))
+        grid = cotangent.reshape(self.shape(shapes, {}))
+        if position == 0:
+            found = grid @ right.mT
+        elif right.ndim == 2:
+            found = left.flatten(0, -2).mT @ grid.flatten(0, -2)
+        else:
+            found = left.mT @ grid
+        return found._summed_to(shapes[position]).reshape(use.operands[position].shape)
+
     def rule(
         self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
     ) -> Rule:
@@ -41,7 +54,7 @@ class MatMul(Op):
         return Affine([_product(left, right, False, False, 1.0)], [], math.prod(shape), dtype)
 
 
-class Gemm(Op):
+class Gemm(Composite):
     """alpha·A·B + beta·C, where A and B may be stored transposed and C may be absent."""
 
     name = "gemm"
@@ -50,22 +63,36 @@ class Gemm(Op):
         left, right = shapes[0], shapes[1]
         if len(left) != 2 or len(right) != 2:
             raise InputError(f"it needs two matrices, not shapes {list(left)} and {list(right)}")
-        left = _swapped(left, attributes["transpose_a"])
-        shape = MatMul().shape([left, _swapped(right, attributes["transpose_b"])], {})
+        rows, inner = _swapped(left, attributes["transpose_a"])
+        depth, columns = _swapped(right, attributes["transpose_b"])
+        if inner != depth:
+            note = ", the second transposed," if attributes["transpose_b"] else ""
+            raise InputError(f"shapes {list(left)} and {list(right)}{note} cannot be multiplied")
+        shape = rows, columns
         if broadcast(shape, *shapes[2:]) != shape:
             raise InputError(f"a bias of shape {list(shapes[2])} does not fit {list(shape)}")
         return shape
 
-    def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
-        left, right = operands[0], operands[1]
-        product = _left_to_right(
-            left.T if attributes["transpose_a"] else left,
-            right.T if attributes["transpose_b"] else right,
-        )
-        total = _scaled(product, attributes["alpha"])
+    def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
+        left = operands[0].T if attributes["transpose_a"] else operands[0]
+        right = operands[1].T if attributes["transpose_b"] else operands[1]
+        total = _scaled(left @ right, attributes["alpha"])
         for bias in operands[2:]:
             total = total + _scaled(bias, attributes["beta"])
         return total
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        if position == 2:
+            return _scaled(cotangent, use.attributes["beta"])
+        swaps = use.attributes["transpose_a"], use.attributes["transpose_b"]
+        factors = [(cotangent, False), (use.operands[1 - position], not swaps[1 - position])]
+        if position == 1:
+            factors.reverse()
+        if swaps[position]:
+            factors = [(factor, not swap) for factor, swap in reversed(factors)]
+        (left, swap_left), (right, swap_right) = factors
+        attributes = {"transpose_a": swap_left, "transpose_b": swap_right, "beta": 1.0}
+        return left._op(self.name, right, alpha=use.attributes["alpha"], **attributes)
 
     def rule(
         self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
@@ -113,15 +140,13 @@ def _as_matrices(left: Shape, right: Shape) -> tuple[Shape, Shape]:
 
 
 def _left_to_right(left: Array, right: Array) -> Array:
+    if not left.shape[-1]:
+        return left @ right
     total: Array = left[..., :1] * right[..., :1, :]
     for term in range(1, left.shape[-1]):
         total += left[..., term : term + 1] * right[..., term : term + 1, :]
     return total
 
 
-def _scaled(values: Array, factor: float) -> Array:
-    if values.dtype != object:
-        return values * factor
-    # A float would turn exact fractions into floats.
-    top, bottom = factor.as_integer_ratio()
-    return np.asarray(values * top / bottom)
+def _scaled(values: V, factor: float) -> V:
+    return values if factor == 1 else values * factor

@@ -2,14 +2,26 @@
 
 import numpy as np
 
+from torchlean.ops._activations import ACTIVATIONS
 from torchlean.ops._arithmetic import Div, Mul, SignedSum
-from torchlean.ops._layout import Broadcast, Concat, Reshape, Take, Transpose
+from torchlean.ops._composite import OPS
+from torchlean.ops._custom import Custom
+from torchlean.ops._elementary import ELEMENTARY
+from torchlean.ops._layout import Broadcast, Concat, Detach, Place, Reshape, Slice, Take, Transpose
 from torchlean.ops._linalg import Gemm, MatMul
-from torchlean.ops._op import Op
-from torchlean.ops._relu import Relu
+from torchlean.ops._normalization import NORMALIZATION
+from torchlean.ops._pointwise import POINTWISE
+from torchlean.ops._random import Uniform
+from torchlean.ops._reductions import REDUCTIONS
+from torchlean.ops._relu import Relu, ReluBackward
+from torchlean.ops._selection import SELECTION
+from torchlean.ops._spatial import SPATIAL
+from torchlean.ops._windows import OverlapAdd, Windows
 
-OPS: dict[str, Op] = {
-    op.name: op
+__all__ = ["OPS"]
+
+OPS.update(
+    (op.name, op)
     for op in (
         SignedSum("add", np.add, (1, 1)),
         SignedSum("sub", np.subtract, (1, -1)),
@@ -19,10 +31,25 @@ OPS: dict[str, Op] = {
         MatMul(),
         Gemm(),
         Relu(),
+        ReluBackward(),
         Reshape(),
+        Detach(),
         Transpose(),
         Broadcast(),
+        Slice(),
+        Place(),
         Take(),
         Concat(),
+        Windows(),
+        OverlapAdd(),
+        Uniform(),
+        Custom(),
+        *POINTWISE,
+        *ELEMENTARY,
+        *ACTIVATIONS,
+        *REDUCTIONS,
+        *NORMALIZATION,
+        *SPATIAL,
+        *SELECTION,
     )
-}
+)

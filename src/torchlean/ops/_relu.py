@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from torchlean._types import Array, Shape
-from torchlean.ops._arithmetic import Elementwise
-from torchlean.ops._op import Attributes, Operand
+from torchlean.ops._composite import PointwiseComposite
+from torchlean.ops._op import Attributes, Elementwise, Operand, Use, V
 from torchlean.ops._rule import Enclosure, Entries, Interval, Rule, Tables
 
 # The default slope is CROWN's 0 or 1, joined by a steep ramp instead of a jump, so that two
@@ -19,12 +19,27 @@ class Relu(Elementwise):
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         (value,) = operands
-        return np.where(value < 0, type(value.flat[0])(0), value)
+        return np.where(value < 0, type(value.flat[0])(0), value) if value.size else value
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent._op("relu_backward", use.result)
 
     def rule(
         self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
     ) -> Rule:
         return ReluRule()
+
+
+class ReluBackward(PointwiseComposite):
+    """The first operand, but zero where the second is not positive."""
+
+    name = "relu_backward"
+
+    def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
+        return operands[0].masked_fill(operands[1] <= 0, 0)
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V | None:
+        return None if position else cotangent._op(self.name, use.operands[1])
 
 
 class ReluRule(Rule):

@@ -1,0 +1,1 @@
+"""Where ops run: providers of kernels, and the profiles that choose among them."""

@@ -1,0 +1,1 @@
+"""Tensors, differentiation, tracing and the execution of graphs."""

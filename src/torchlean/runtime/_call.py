@@ -1,0 +1,36 @@
+"""Calling a graph like a function."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torchlean._errors import InputError
+from torchlean.ir._graph import Graph
+from torchlean.runtime._functions import cat, tensor
+from torchlean.runtime._replay import interpret
+from torchlean.runtime._tensor import Tensor
+from torchlean.storage._scalars import promote, same_type, scalar_type, type_name
+
+
+def call_graph(graph: Graph, arguments: Sequence[Any]) -> list[Tensor]:
+    """A graph for one row, with first axes of size 1, is run on each row of a batch."""
+    nodes = [graph.nodes[index] for index in graph.inputs]
+    if len(arguments) != len(nodes):
+        raise InputError(f"the graph takes {len(nodes)} inputs, not {len(arguments)}")
+    inputs = [_typed(item, node.dtype) for item, node in zip(arguments, nodes, strict=True)]
+    found, wanted = [item.shape for item in inputs], [node.shape for node in nodes]
+    if found == wanted:
+        return interpret(graph, inputs)
+    rows = found[0][0] if found[0] else 0
+    for_one_row = all(graph.nodes[i].shape[:1] == (1,) for i in (*graph.inputs, *graph.outputs))
+    if not (rows and for_one_row and found == [(rows, *shape[1:]) for shape in wanted]):
+        expected, given = (", ".join(str(list(s)) for s in side) for side in (wanted, found))
+        raise InputError(f"the graph takes shape {expected}, not {given}")
+    each = [interpret(graph, [item[row : row + 1] for item in inputs]) for row in range(rows)]
+    return [cat(column) for column in zip(*each, strict=True)]
+
+
+def _typed(argument: Any, name: str) -> Tensor:
+    value, dtype = tensor(argument), scalar_type(name)
+    if not same_type(promote(dtype, value.dtype, weak=True), dtype):
+        raise InputError(f"the graph takes {name}, not {type_name(value.dtype)}")
+    return value.to(dtype) if isinstance(argument, Tensor) else tensor(argument, dtype)

@@ -1,0 +1,28 @@
+"""Who is listening to the ops that this thread applies."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from torchlean.runtime._tape import Tape
+    from torchlean.runtime._trace import Tracer
+
+
+class _Listeners(threading.local):
+    tapes: tuple["Tape", ...] = ()
+    tracer: "Tracer | None" = None
+
+
+LISTENERS = _Listeners()
+
+
+@contextmanager
+def listening(tapes: tuple["Tape", ...], tracer: "Tracer | None") -> Iterator[None]:
+    before = LISTENERS.tapes, LISTENERS.tracer
+    LISTENERS.tapes, LISTENERS.tracer = tapes, tracer
+    try:
+        yield
+    finally:
+        LISTENERS.tapes, LISTENERS.tracer = before

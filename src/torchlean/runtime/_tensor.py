@@ -1,0 +1,148 @@
+"""The Tensor, and the one path by which every op reaches the tapes, the tracer and a kernel."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+
+from torchlean._errors import InputError, located
+from torchlean._types import Array, Shape
+from torchlean.backends._dispatch import run_op
+from torchlean.ops._op import Use
+from torchlean.ops._registry import OPS
+from torchlean.ops._value import Value
+from torchlean.runtime._recording import LISTENERS
+from torchlean.storage._scalars import DType, convert, type_name
+from torchlean.storage._storage import Storage, adopt
+
+
+class Untraceable(InputError):
+    """A function does something that a graph cannot hold."""
+
+
+class Tensor(Value):
+    """An immutable array on a flat row-major `Storage`. Make one with `torchlean.tensor`."""
+
+    __slots__ = ("__weakref__", "_cell", "_storage", "dtype", "shape")
+
+    def __init__(self, storage: Storage | None, shape: Shape, dtype: DType) -> None:
+        self._storage, self.shape, self.dtype = storage, shape, dtype
+        self._cell: Any = None
+
+    @property
+    def storage(self) -> Storage:
+        if self._storage is None:
+            raise Untraceable(
+                "a traced tensor has no values to read or to branch on; use where() to choose"
+            )
+        return self._storage
+
+    @property
+    def device(self) -> str:
+        return "cpu" if self._storage is None else self._storage.device
+
+    def _emit(self, op: str, operands: Sequence[Self], attributes: Mapping[str, Any]) -> Self:
+        shapes = tuple([operand.shape for operand in operands])
+        dtypes = tuple([operand.dtype for operand in operands])
+        shape, dtype = _outline(op, shapes, dtypes, tuple(attributes.items()))
+        definition, tracer = OPS[op], LISTENERS.tracer
+        tapes = [tape for tape in LISTENERS.tapes if tape.follows(operands, dtype)]
+        if tapes and not definition.has_vjp:
+            expanded = definition.expand(operands, attributes)
+            if expanded is not None:
+                return expanded
+        storage = None
+        if tracer is None or all(operand._storage is not None for operand in operands):
+            storages = [operand.storage for operand in operands]
+            storage = run_op(definition, storages, shapes, attributes, dtype)
+        result = type(self)(storage, shape, dtype)
+        if tracer is not None:
+            tracer.record(definition, Use(operands, attributes, result))
+        for tape in tapes:
+            tape.record(definition, Use(operands, attributes, result))
+        return result
+
+    def _constant(self, values: Any, dtype: DType) -> Self:
+        if isinstance(values, type(self)):
+            return values.to(dtype)
+        return self._around(convert(values, dtype), dtype)
+
+    @classmethod
+    def _around(cls, array: Array, dtype: DType) -> Self:
+        """Without a copy: `array` is contiguous, and nobody will write to it."""
+        return cls(adopt(array.reshape(-1), dtype), array.shape, dtype)
+
+    def _twin(self) -> Self:
+        """An equal tensor that a tape can tell from this one."""
+        return self._op("reshape", shape=self.shape)
+
+    def numpy(self) -> Array:
+        """A read-only view of the values. Copy it to change it."""
+        return self.storage._elements().reshape(self.shape)
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def item(self) -> Any:
+        if self.numel() != 1:
+            raise InputError(f"a tensor of shape {list(self.shape)} is not one number")
+        return self.numpy().item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        # A consumer may ignore the read-only flag, so it shares memory only if it insists.
+        shared = options.get("copy") is False
+        return (self.numpy() if shared else self.numpy().copy()).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a tensor of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[row] for row in range(len(self)))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        raise TypeError("a tensor is a value and cannot be changed; use where() or cat()")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._around, (self.numpy(), self.dtype)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __repr__(self) -> str:
+        kind = f"dtype={type_name(self.dtype)}"
+        if self._storage is None:
+            return f"tensor(<traced>, shape={self.shape}, {kind})"
+        values = np.array2string(self.numpy(), separator=", ", prefix="tensor(")
+        shape = "" if math.prod(self.shape) else f", shape={self.shape}"
+        device = "" if self.device == "cpu" else f", device={self.device!r}"
+        return f"tensor({values}{shape}, {kind}{device})"
+
+
+@lru_cache(maxsize=2048)
+def _outline(
+    op: str, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], attributes: tuple[Any, ...]
+) -> tuple[Shape, DType]:
+    with located(op):
+        return OPS[op].shape(shapes, dict(attributes)), OPS[op].dtype(dtypes, dict(attributes))

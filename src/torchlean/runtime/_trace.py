@@ -1,0 +1,96 @@
+"""From a function to a Graph."""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchlean._errors import InputError
+from torchlean.ir._graph import Graph
+from torchlean.ops._builder import GraphBuilder
+from torchlean.ops._op import Op, Use
+from torchlean.runtime._cell import Cell, Stateful
+from torchlean.runtime._functions import tensor
+from torchlean.runtime._recording import listening
+from torchlean.runtime._tensor import Tensor, Untraceable
+from torchlean.runtime._trees import leaves, rebuilt
+from torchlean.storage._scalars import is_discrete, type_name
+
+
+class Tracer:
+    """Inputs, and all that depends on them, are tensors without values."""
+
+    def __init__(self) -> None:
+        self.builder = GraphBuilder()
+        self.written: dict[Cell, Tensor] = {}
+        """What each cell held before the function changed it."""
+        self.names: dict[int, str] = {}
+        # By identity. The reference tells a tensor from a later one at the same address.
+        self._nodes: dict[int, tuple[weakref.ref[Tensor], int]] = {}
+
+    def input(self, example: Tensor, name: str) -> Tensor:
+        blank = Tensor(None, example.shape, example.dtype)
+        self._remember(blank, self.builder.input(blank.shape, name, _machine_type(blank)))
+        return blank
+
+    def node(self, value: Tensor) -> int:
+        reference, index = self._nodes.get(id(value), (None, -1))
+        if reference is None or reference() is not value:
+            _machine_type(value)
+            index = self.builder.constant(value.numpy(), self.names.get(id(value), ""))
+            self._remember(value, index)
+        return index
+
+    def record(self, op: Op, use: Use[Tensor]) -> None:
+        """Float arithmetic on constants stays in the graph: folding it would hide a rounding."""
+        result = use.result
+        exact = all(is_discrete(item.dtype) for item in (*use.operands, result))
+        if result._storage is not None and (exact or not result.numel()):
+            return
+        _machine_type(result)
+        inputs = [self.node(operand) for operand in use.operands]
+        if op.name == "reshape" and result.shape == use.operands[0].shape:
+            self._remember(result, inputs[0])
+            return
+        try:
+            self._remember(result, self.builder.apply(op.name, inputs, **use.attributes))
+        except InputError as error:
+            raise Untraceable(f"{op.name}: {error}") from None
+
+    def _remember(self, value: Tensor, index: int) -> None:
+        self._nodes[id(value)] = weakref.ref(value), index
+
+
+def trace_graph(function: Callable[..., Any], examples: Sequence[Any]) -> Graph:
+    """The leaves of `examples` become the inputs, and those of the result the outputs.
+
+    Whatever the function writes to a module's parameters and buffers is undone.
+    """
+    tracer = Tracer()
+    if isinstance(function, Stateful):
+        tracer.names = {id(cell.value): name for name, cell in function._named_cells().items()}
+    # At the top, a list of numbers is one tensor.
+    examples = [tensor(item) if _is_numbers(item) else item for item in examples]
+    given = leaves(examples)
+    names = [f"input{number}" for number in range(len(given))] if given[1:] else ["input"]
+    blanks = list(map(tracer.input, given, names))
+    try:
+        with listening((), tracer):
+            outputs = leaves(function(*rebuilt(examples, blanks)))
+    finally:
+        for cell, value in tracer.written.items():
+            cell.held = value
+    return tracer.builder.finish([tracer.node(output) for output in outputs])
+
+
+def _is_numbers(item: Any) -> bool:
+    if isinstance(item, list):
+        return bool(item) and all(map(_is_numbers, item))
+    return isinstance(item, int | float | complex)
+
+
+def _machine_type(value: Tensor) -> str:
+    if not isinstance(value.dtype, np.dtype):
+        raise Untraceable(f"a graph holds machine types only, not {type_name(value.dtype)}")
+    return value.dtype.name

@@ -1,0 +1,1 @@
+"""Scalar types, and the flat buffers that hold them."""

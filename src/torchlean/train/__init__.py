@@ -1,0 +1,1 @@
+"""The Trainer, its logs and its checkpoints."""

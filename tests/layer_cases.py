@@ -1,0 +1,3 @@
+"""Sample uses of every layer and loss."""
+
+LAYER_CASES = {}
