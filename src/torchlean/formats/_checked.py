@@ -1,0 +1,39 @@
+"""Building a graph from what a file says."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torchlean._errors import InputError
+from torchlean._types import Array, Shape
+from torchlean.formats._signatures import require_shape, require_valid
+from torchlean.ops._builder import GraphBuilder
+from torchlean.ops._registry import OPS
+from torchlean.ops._selection import require_in_range
+
+
+class CheckedBuilder(GraphBuilder):
+    """Refuses any node that our own code could not have made."""
+
+    def input(self, shape: Shape, name: str = "", dtype: str = "float32") -> int:
+        require_shape(shape)
+        return super().input(shape, name, dtype)
+
+    def constant(self, value: Array, name: str = "") -> int:
+        require_shape(value.shape)
+        if value.dtype == bool and (value.view("uint8") > 1).any():
+            raise InputError("a Boolean is neither 0 nor 1")
+        return super().constant(value, name)
+
+    def folds(self, op: str, inputs: Sequence[int]) -> bool:
+        return op in OPS and OPS[op].moves_only and all(index in self.values for index in inputs)
+
+    def apply(self, op_name: str, inputs: Sequence[int], name: str = "", **attributes: Any) -> int:
+        operands = [self.nodes[index] for index in inputs]
+        require_valid(op_name, operands, attributes)
+        empty = not all(operand.size for operand in operands)
+        if empty and op_name != "concat" and not self.folds(op_name, inputs):
+            raise InputError("an operand has no elements")
+        index = super().apply(op_name, inputs, name, **attributes)
+        if op_name in ("gather", "scatter_add") and inputs[1] in self.values:
+            require_in_range(self.values[inputs[1]], attributes.get("rows", operands[0].shape[1]))
+        return index

@@ -1,0 +1,21 @@
+"""Reading a model in the format that its name gives."""
+
+from pathlib import Path
+
+from torchlean._files import FilePath
+from torchlean.formats._onnx import read_onnx
+from torchlean.ir._graph import Graph
+
+
+def suffix_of(path: FilePath) -> str:
+    """In lower case, and before any `.gz`."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def read_model(path: FilePath) -> Graph:
+    """Our own format if the name ends in `.graph`, and otherwise ONNX."""
+    if suffix_of(path) != ".graph":
+        return read_onnx(path)
+    from torchlean.formats._graph_file import read_graph
+
+    return read_graph(path)
