@@ -1,13 +1,21 @@
-"""Running an op or a graph under the current profile."""
+"""Running an op or a graph under the current profile, or on the device that holds its operands."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from torchlean._errors import InputError
 from torchlean._types import Shape
+from torchlean.backends._maintained import profile
 from torchlean.backends._native._engine import compile_native, run_native
 from torchlean.backends._plan import Plan
+from torchlean.backends._profile import CURRENT, DEFAULT
+from torchlean.backends._report import REPORT, announce
+from torchlean.backends._route import Route, route_of
 from torchlean.ir._graph import Graph
 from torchlean.ops._op import Attributes, Op
-from torchlean.storage._scalars import DType
+from torchlean.storage._scalars import DType, type_name
 from torchlean.storage._storage import Storage, adopt
 
 
@@ -19,10 +27,55 @@ def run_op(
     dtype: DType,
 ) -> Storage:
     """`dtype` is the result's."""
+    route, name = CURRENT.get(), op.name
+    for operand in operands:
+        if operand.device != "cpu":
+            route = _reaching(route, operand.device)
+    if route is not DEFAULT:
+        route = _able(route, [dtype, *[operand.dtype for operand in operands]])
+    if name not in route.capsules or REPORT.get() is not None:
+        announce(route.profile.select(name))
+    if route.aten is not None:
+        return route.aten.run(op, operands, shapes, attributes)
+    if name in route.free:
+        return operands[0]
     arrays = [item._elements().reshape(shape) for item, shape in zip(operands, shapes, strict=True)]
-    return adopt(run_native(op, arrays, attributes, ()).reshape(-1), dtype)
+    return adopt(run_native(op, arrays, attributes, route.foreign).reshape(-1), dtype)
 
 
 def compile_graph(graph: Graph, carried: int) -> Plan:
     """The first `carried` inputs are state."""
-    return compile_native(graph, carried, ())
+    route = _able(CURRENT.get(), map(np.dtype, {node.dtype for node in graph.nodes}))
+    for name in dict.fromkeys(node.op for node in graph.nodes if node.inputs):
+        announce(route.profile.select(name))
+    if route.aten is not None:
+        return route.aten.compile(graph, carried)
+    return compile_native(graph, carried, route.foreign)
+
+
+def move(storage: Storage, shape: Shape, device: str) -> Storage:
+    """The same elements on another device."""
+    route = route_of(profile(device))
+    if storage.device == route.profile.device:
+        return storage
+    if route.aten is None:
+        return adopt(storage._elements(), storage.dtype)
+    if not route.aten.holds(storage.dtype):
+        raise InputError(f"{route.profile.device} cannot hold {type_name(storage.dtype)}")
+    return route.aten.upload(storage, shape)
+
+
+def _reaching(route: Route, device: str) -> Route:
+    return route if route.profile.device == device else route_of(profile(device))
+
+
+def _able(route: Route, dtypes: Iterable[DType]) -> Route:
+    """The reference provider takes the scalar types that others have no encoding for."""
+    for dtype in dtypes:
+        if not (isinstance(dtype, np.dtype) if route.aten is None else route.aten.holds(dtype)):
+            device = route.profile.device
+            if device != "cpu":
+                message = f"{type_name(dtype)} has no encoding on {device}, so it runs on the CPU"
+                warnings.warn(message, stacklevel=1)
+            return DEFAULT
+    return route

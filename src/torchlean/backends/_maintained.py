@@ -1,0 +1,90 @@
+"""The capsules and profiles that we maintain. Every op in the registry gets its capsules here."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from torchlean._errors import InputError
+from torchlean._types import Array
+from torchlean.backends._capsule import ON_THE_TAPE, SUITE, Capsule, Contract, device_name
+from torchlean.backends._selection import NEED_NO_VJP, Profile
+from torchlean.ops._op import Attributes
+from torchlean.ops._registry import OPS
+
+PROFILES = ("checked_cpu", "checked_cuda", "blas_cpu", "aten_cpu")
+
+_OF_DEVICE = {"cpu": "checked_cpu", "cuda": "checked_cuda"}
+_WITHOUT_SUMS = frozenset({"max", "max_pool", "batch_norm", *NEED_NO_VJP})
+_MADE_OF_PRODUCTS = ("gemm", "conv", "conv_transpose", "conv_weight_backward")
+
+_SHAPE = Contract("shape", "the operands fit the op", "guard", "the op's shape rule")
+_ROW_MAJOR = Contract("layout", "flat and row-major", "guard", "Storage")
+_STRIDED = Contract("layout", "strided, and row-major when read", "guard", "Storage")
+_NO_VJP = Contract("vjp", "no derivative flows through it", "n/a")
+_USERS_CODE = Contract("value", "what the user's function returns", "n/a")
+
+
+def profile(name: str) -> Profile:
+    """A maintained profile, by its name or by its device's."""
+    if name in PROFILES:
+        return _built(name)
+    if not isinstance(name, str) or "_" in name:
+        raise InputError(f"unknown profile {name} (maintained: {' | '.join(PROFILES)})")
+    device = "cpu" if name == "auto" else device_name(name)
+    if device not in _OF_DEVICE:
+        raise InputError(
+            f"device `{device}` has no maintained runtime profile; "
+            "use a programmatic backend profile"
+        )
+    return _built(_OF_DEVICE[device])
+
+
+@cache
+def _built(name: str) -> Profile:
+    if name in ("aten_cpu", "checked_cuda"):
+        device = name.partition("_")[2]
+        return Profile(name, [("aten", [_aten(op, device) for op in OPS])], device=device)
+    reference = ("reference", [_reference(op) for op in OPS])
+    return Profile(name, [("blas", _blas()), reference] if name == "blas_cpu" else [reference])
+
+
+def _capsule(op: str, provider: str, order: str, value: str, layout: Contract) -> Capsule:
+    sums = not (OPS[op].pointwise or OPS[op].moves_only or op in _WITHOUT_SUMS)
+    claim = Contract("value", value, "test", SUITE)
+    if op == "custom":
+        order, claim = "implementation-defined", _USERS_CODE
+    constant = op in NEED_NO_VJP
+    return Capsule(
+        op,
+        provider,
+        trust="checked",
+        vjp="none" if constant else "torchlean-tape",
+        reduction=order if sums else "n/a",
+        contracts=(_SHAPE, layout, claim, _NO_VJP if constant else ON_THE_TAPE),
+    )
+
+
+def _reference(op: str) -> Capsule:
+    return _capsule(op, "reference", "fixed-left", "the bits of the op's definition", _ROW_MAJOR)
+
+
+def _blas() -> list[Capsule]:
+    def unordered(op: str, provider: str) -> Capsule:
+        value = "the op's meaning, with products summed in any order"
+        return _capsule(op, provider, "implementation-defined", value, _ROW_MAJOR)
+
+    composed = [unordered(op, "torchlean") for op in _MADE_OF_PRODUCTS]
+    return [replace(unordered("matmul", "blas"), kernel=blas_matmul), *composed]
+
+
+def blas_matmul(operands: Sequence[Array], attributes: Attributes) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(np.matmul(operands[0], operands[1]), order="C")
+
+
+def _aten(op: str, device: str) -> Capsule:
+    where = "" if device == "cpu" else " (the same code, run on the CPU)"
+    value = f"the op's meaning, to rounding{where}"
+    return replace(_capsule(op, "aten", "implementation-defined", value, _STRIDED), device=device)
