@@ -4,8 +4,10 @@ import math
 from typing import Any
 
 from torchlean._errors import InputError
-from torchlean.nn._module import Module, Parameter, drawn
-from torchlean.runtime._functions import tensor, zeros
+from torchlean.nn._checks import require_counts
+from torchlean.nn._draws import filled, xavier
+from torchlean.nn._module import Module
+from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
 
 
@@ -26,11 +28,10 @@ class Linear(Module):
     """Its weight starts Xavier-uniform, and its bias at zero."""
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
+        require_counts(self, in_features=in_features, out_features=out_features)
         self.in_features, self.out_features = in_features, out_features
-        limit = math.sqrt(6 / (in_features + out_features))
-        shape = out_features, in_features
-        self.weight = drawn(shape, lambda random, shape: random.uniform(-limit, limit, shape))
-        self.bias = Parameter(zeros(out_features)) if bias else None
+        self.weight = xavier(out_features, in_features)
+        self.bias = filled((out_features,), 0, bias)
 
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)

@@ -93,10 +93,23 @@ class Module(Stateful):
     def named_children(self) -> Iterator[tuple[str, "Module"]]:
         return ((n, item) for n, item in self._members.items() if isinstance(item, Module))
 
+    def children(self) -> Iterator["Module"]:
+        return (child for _, child in self.named_children())
+
+    def named_modules(self) -> Iterator[tuple[str, "Module"]]:
+        """This one, named "", and all below it. A shared one comes once."""
+        found: dict[int, tuple[str, Module]] = {id(self): ("", self)}
+        for name, child in self.named_children():
+            for path, module in child.named_modules():
+                found.setdefault(id(module), (f"{name}.{path}" if path else name, module))
+        return iter(found.values())
+
     def modules(self) -> Iterator["Module"]:
-        yield self
-        for _, child in self.named_children():
-            yield from child.modules()
+        return (module for _, module in self.named_modules())
+
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """PyTorch's other way to write `self.name = Buffer(tensor)`."""
+        setattr(self, name, None if tensor is None else Buffer(tensor, persistent))
 
     def _all_cells(self, prefix: str = "") -> Iterator[tuple[str, Cell]]:
         """A tied cell comes under each of its names."""
