@@ -32,11 +32,11 @@ class Uniform(Op):
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         high, low = divmod(int(operands[0]) % 2**64, 2**32)
         counters = np.arange(math.prod(attributes["shape"]), dtype=np.uint32)
-        hashed = _mix(_mix(_mix(counters) + low) ^ high)
+        hashed = mix(mix(mix(counters) + low) ^ high)
         return ((hashed >> 8).astype(np.float32) * 2.0**-24).reshape(attributes["shape"])
 
 
-def _mix(words: Array) -> Array:
+def mix(words: Array) -> Array:
     for shift, factor in MIX_ROUNDS:
         words = (words ^ (words >> shift)) * factor
     return words
