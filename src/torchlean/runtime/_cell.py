@@ -3,8 +3,8 @@
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import TypeAlias
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,33 +20,72 @@ _UNSEEDED = np.random.default_rng(0)
 """For a model that is used before anything gave it a seed."""
 
 
+class Keeper(ABC):
+    """Has newer values than some cells do, and copies them out only when one is wanted."""
+
+    @abstractmethod
+    def publish(self) -> None:
+        """Bring the cells up to date."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Publish, and let go of the cells."""
+
+
 class Cell:
     """With `draw` and no value, it is drawn when first read, unless `redraw` comes before."""
 
     def __init__(self, shape: Shape, dtype: DType, draw: Draw | None = None) -> None:
         self.shape, self.dtype, self.draw = shape, dtype, draw
-        self.held: Tensor | None = None
         self.trainable = False
         self.persistent = True
         """It belongs in a state dict. Checkpoints hold the others too."""
+        self.keeper: Keeper | None = None
+        self.published: Tensor | None = None
+        """For keepers. Anything else goes through `held` or `value`."""
+
+    @property
+    def held(self) -> Tensor | None:
+        """The value, without drawing it. No draft takes back an assignment to this."""
+        for overlay in LISTENERS.overlays:
+            found = overlay.read(self)
+            if found is not None:
+                return found
+        return self._own()
+
+    @held.setter
+    def held(self, new: Tensor | None) -> None:
+        if self.keeper is not None:
+            self.keeper.release()
+        self.published = new
 
     @property
     def value(self) -> Tensor:
-        held = self.redraw(_UNSEEDED) if self.held is None else self.held
+        held = self.held
+        if held is None:
+            held = self.redraw(_UNSEEDED)
         # So that assigning it to another module can share this cell.
         held._cell = weakref.ref(self)
         return held
 
     @value.setter
     def value(self, new: Tensor) -> None:
-        if LISTENERS.tracer is not None:
-            LISTENERS.tracer.written.setdefault(self, self.value)
-        self.held = new
+        if not any(overlay.write(self, new) for overlay in LISTENERS.overlays):
+            self.held = new
 
     def redraw(self, random: np.random.Generator) -> Tensor:
         assert self.draw is not None
-        self.held = tensor(self.draw(random, self.shape), self.dtype)
-        return self.held
+        self.held = drawn = tensor(self.draw(random, self.shape), self.dtype)
+        return drawn
+
+    def _own(self) -> Tensor | None:
+        keeper = self.keeper
+        if keeper is not None:
+            keeper.publish()
+        return self.published
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"published": self._own(), "keeper": None}
 
 
 class Stateful(ABC):
@@ -57,14 +96,50 @@ class Stateful(ABC):
         """Each cell once, under its first name."""
 
 
+class Overlay:
+    """Values that one thread sees in some cells' place. The cells themselves stay as they are."""
+
+    def __init__(self, values: Iterable[tuple[Cell, Tensor]] = ()) -> None:
+        self.values = dict(values)
+
+    def read(self, cell: Cell) -> Tensor | None:
+        return self.values.get(cell)
+
+    def write(self, cell: Cell, value: Tensor) -> bool:
+        """Whether the assignment ends here."""
+        if cell in self.values:
+            self.values[cell] = value
+        return cell in self.values
+
+
+class Draft(Overlay):
+    """Takes every assignment to any cell."""
+
+    def write(self, cell: Cell, value: Tensor) -> bool:
+        self.values[cell] = value
+        return True
+
+
 @contextmanager
-def holding(cells: Iterable[Cell], values: Iterable[Tensor]) -> Iterator[None]:
-    """The cells hold these values inside, and their own again afterwards."""
-    before = {cell: cell.value for cell in cells}
+def overlaid(overlay: Overlay) -> Iterator[None]:
+    before = LISTENERS.overlays
     try:
-        for cell, value in zip(before, values, strict=True):
-            cell.value = value
+        LISTENERS.overlays = (overlay, *before)
         yield
     finally:
-        for cell, value in before.items():
+        LISTENERS.overlays = before
+
+
+def holding(cells: Iterable[Cell], values: Iterable[Tensor]) -> AbstractContextManager[None]:
+    """The cells hold these values inside, for this thread, and their own again afterwards."""
+    return overlaid(Overlay(zip(cells, values, strict=True)))
+
+
+def assign(values: dict[Cell, Tensor]) -> None:
+    """All of them, even if Ctrl-C comes in between."""
+    try:
+        for cell, value in values.items():
             cell.value = value
+    except KeyboardInterrupt:
+        assign(values)
+        raise

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from torchlean.runtime._cell import Overlay
     from torchlean.runtime._tape import Tape
     from torchlean.runtime._trace import Tracer
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
 class _Listeners(threading.local):
     tapes: tuple["Tape", ...] = ()
     tracer: "Tracer | None" = None
+    overlays: tuple["Overlay", ...] = ()
+    """The innermost comes first."""
 
 
 LISTENERS = _Listeners()
@@ -21,8 +24,8 @@ LISTENERS = _Listeners()
 @contextmanager
 def listening(tapes: tuple["Tape", ...], tracer: "Tracer | None") -> Iterator[None]:
     before = LISTENERS.tapes, LISTENERS.tracer
-    LISTENERS.tapes, LISTENERS.tracer = tapes, tracer
     try:
+        LISTENERS.tapes, LISTENERS.tracer = tapes, tracer
         yield
     finally:
         LISTENERS.tapes, LISTENERS.tracer = before

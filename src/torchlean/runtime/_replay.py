@@ -24,21 +24,25 @@ class Replay:
         self._carried, self._inputs = _outlines(inputs[:carried]), _outlines(inputs[carried:])
         self._outputs = _outlines(outputs[carried:])
         _storages(_outlines(outputs[:carried]), state)
-        self._plan = compile_graph(graph, carried)
+        self.plan = compile_graph(graph, carried)
         self.load(state)
 
     def load(self, state: Sequence[Tensor]) -> None:
-        self._plan.load(_storages(self._carried, state))
+        self.plan.load(_storages(self._carried, state))
 
     def run(self, *inputs: Tensor) -> list[Tensor]:
         """From the other inputs to the other outputs. The state stays until `commit`."""
-        return _tensors(self._outputs, self._plan.run(_storages(self._inputs, inputs)))
+        return _tensors(self._outputs, self.plan.run(_storages(self._inputs, inputs)))
+
+    def leading(self, inputs: Sequence[Tensor]) -> list[Storage]:
+        """The first few of the other inputs, checked, for a caller that runs `plan` itself."""
+        return _storages(self._inputs[: len(inputs)], inputs)
 
     def commit(self) -> None:
-        self._plan.commit()
+        self.plan.commit()
 
     def state(self) -> list[Tensor]:
-        return _tensors(self._carried, self._plan.state())
+        return _tensors(self._carried, self.plan.state())
 
 
 def interpret(graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:

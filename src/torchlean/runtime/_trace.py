@@ -10,7 +10,7 @@ from torchlean._errors import InputError
 from torchlean.ir._graph import Graph
 from torchlean.ops._builder import GraphBuilder
 from torchlean.ops._op import Op, Use
-from torchlean.runtime._cell import Cell, Stateful
+from torchlean.runtime._cell import Draft, Stateful, overlaid
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._recording import listening
 from torchlean.runtime._tensor import Tensor, Untraceable
@@ -23,8 +23,6 @@ class Tracer:
 
     def __init__(self) -> None:
         self.builder = GraphBuilder()
-        self.written: dict[Cell, Tensor] = {}
-        """What each cell held before the function changed it."""
         self.names: dict[int, str] = {}
         # By identity. The reference tells a tensor from a later one at the same address.
         self._nodes: dict[int, tuple[weakref.ref[Tensor], int]] = {}
@@ -75,12 +73,8 @@ def trace_graph(function: Callable[..., Any], examples: Sequence[Any]) -> Graph:
     given = leaves(examples)
     names = [f"input{number}" for number in range(len(given))] if given[1:] else ["input"]
     blanks = list(map(tracer.input, given, names))
-    try:
-        with listening((), tracer):
-            outputs = leaves(function(*rebuilt(examples, blanks)))
-    finally:
-        for cell, value in tracer.written.items():
-            cell.held = value
+    with listening((), tracer), overlaid(Draft()):
+        outputs = leaves(function(*rebuilt(examples, blanks)))
     return tracer.builder.finish([tracer.node(output) for output in outputs])
 
 

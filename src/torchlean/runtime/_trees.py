@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from torchlean.runtime._cell import Cell, Stateful, holding
+from torchlean.runtime._cell import Cell, Stateful, assign, holding
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
 
@@ -34,6 +34,17 @@ def substituted(tree: Any, new: Iterable[Tensor]) -> Iterator[Any]:
             return module
 
         yield _walk(tree, lambda _: next(supply), lend)
+
+
+def updated(tree: Any, new: Iterable[Tensor]) -> Any:
+    """The same nesting around new leaves. A module stays itself, and is assigned them."""
+    supply = iter(new)
+
+    def store(module: Stateful, _: Any) -> Stateful:
+        assign({cell: next(supply) for cell in _trainable(module).values()})
+        return module
+
+    return _walk(tree, lambda _: next(supply), store)
 
 
 def _walk(tree: Any, on_leaf: Callable[[Any], Any], on_module: Callable[..., Any]) -> Any:

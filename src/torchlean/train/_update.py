@@ -1,0 +1,98 @@
+"""One training step, as functions that read and assign cells. Both execution modes run these."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from torchlean._errors import InputError
+from torchlean.nn._module import Module
+from torchlean.optim._optimizer import Optimizer, clipped
+from torchlean.runtime._cell import Cell
+from torchlean.runtime._derivatives import value_and_grad
+from torchlean.runtime._functions import tensor, where, zeros
+from torchlean.runtime._tensor import Tensor
+from torchlean.runtime._trees import leaves
+from torchlean.storage._scalars import INT64, DType, same_type
+from torchlean.train._batches import Form
+from torchlean.train._objective import Objective
+
+Loss: TypeAlias = Callable[..., Any] | Objective
+
+
+class Update:
+    def __init__(
+        self, model: Module, loss: Loss, optimizer: Optimizer, max_norm: float | None
+    ) -> None:
+        self.model, self.loss, self.optimizer, self._max_norm = model, loss, optimizer, max_norm
+        self.counter = _cell(zeros(dtype=INT64))
+        """Of steps. It changes together with the weights, whatever interrupts a step."""
+        self.parameters: dict[str, Cell] = {}
+        self.slots: dict[Cell, dict[str, Cell]] = {}
+        self._types: dict[Cell, DType] = {}
+        self._sums: dict[Cell, Cell] = {}
+
+    def follow_model(self) -> bool:
+        """Whether the parameters are others. A new or thawed one starts with a fresh state."""
+        named = {name: c for name, c in self.model._named_cells().items() if c.trainable}
+        if not named:
+            raise InputError("the model has no parameters to train")
+        types = {cell: cell.dtype for cell in named.values()}
+        new = [cell for cell in types if not same_type(self._types.get(cell, object), cell.dtype)]
+        first = self.optimizer._first_slots([cell.value for cell in new])
+        for cell, slots in zip(new, first, strict=True):
+            self.slots[cell] = {name: _cell(value) for name, value in slots.items()}
+        changed = bool(new) or list(types) != list(self._types)
+        if changed:
+            self.slots, self._sums = {cell: self.slots[cell] for cell in types}, {}
+        self.parameters, self._types = named, types
+        return changed
+
+    def measure(self, x: Any, y: Any) -> tuple[Tensor, Any]:
+        """The loss, and the model's output unless an Objective keeps it to itself."""
+        if isinstance(self.loss, Objective):
+            return tensor(self.loss(self.model, x, y, self.counter.value)), None
+        output = self.predict(x)
+        return tensor(self.loss(output) if y is None else self.loss(output, y)), output
+
+    def predict(self, x: Any) -> Any:
+        return self.model(*x) if isinstance(x, tuple) else self.model(x)
+
+    def whole(self, form: Form, coefficients: Tensor, *batch: Tensor) -> Tensor:
+        loss, grads = self._differentiated(form, batch)
+        self._descend(grads, coefficients)
+        return loss
+
+    def prepare_sums(self) -> None:
+        if not self._sums:
+            self._sums = {c: _cell(zeros(c.shape, dtype=c.dtype)) for c in self.slots}
+
+    def part(self, form: Form, is_first: Tensor, share: Tensor, *batch: Tensor) -> Tensor:
+        """Add a share of the gradient to the sums."""
+        loss, grads = self._differentiated(form, batch)
+        for total, grad in zip(self._sums.values(), grads, strict=True):
+            total.value = where(is_first, 0, total.value) + share.to(grad.dtype) * grad
+        return loss
+
+    def finish(self, _: None, coefficients: Tensor, loss: Tensor) -> Tensor:
+        self._descend([total.value for total in self._sums.values()], coefficients)
+        return loss
+
+    def _differentiated(self, form: Form, batch: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        loss, grads = value_and_grad(lambda _: self.measure(*form.split(batch))[0])(self.model)
+        return loss, leaves(grads)
+
+    def _descend(self, grads: list[Tensor], coefficients: Tensor) -> None:
+        if self._max_norm is not None:
+            grads = clipped(grads, self._max_norm)
+        slots = [{name: cell.value for name, cell in own.items()} for own in self.slots.values()]
+        new = self.optimizer._apply([cell.value for cell in self.slots], grads, slots, coefficients)
+        for (cell, own), value, values in zip(self.slots.items(), new, slots, strict=True):
+            cell.value = value
+            for name, slot in own.items():
+                slot.value = values[name]
+        self.counter.value += 1
+
+
+def _cell(value: Tensor) -> Cell:
+    cell = Cell(value.shape, value.dtype)
+    cell.held = value
+    return cell

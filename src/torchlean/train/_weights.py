@@ -1,0 +1,49 @@
+"""A model's weights, to and from a file."""
+
+from torchlean._errors import InputError, located
+from torchlean._files import FilePath, read_bytes
+from torchlean._types import Array
+from torchlean.nn._module import Module
+from torchlean.storage._scalars import is_discrete, kind, type_name
+from torchlean.train._checkpoint import MODEL
+from torchlean.train._tensor_files import CHECKPOINT, WEIGHTS, decode_tensors, write_tensors
+from torchlean.train._upstream import decode_upstream
+
+
+def save_weights(model: Module, path: FilePath) -> None:
+    """Write the model's state dict as safetensors, whole or not at all."""
+    write_tensors(path, model.state_dict(), {"format": WEIGHTS})
+
+
+def load_weights(model: Module, path: FilePath, strict: bool = True) -> None:
+    """Read safetensors, a Trainer's checkpoint, or a checkpoint of TorchLean's Lean library.
+
+    Unless `strict`, names may be missing or unknown. After an error, the model has not changed.
+    """
+    data = read_bytes(path)
+    with located(path):
+        unnamed = decode_upstream(data)
+        state = _named(model, data) if unnamed is None else _by_position(model, unnamed)
+        for name, cell in model._all_cells():
+            if name in state and state[name].dtype.kind == "c" != kind(cell.dtype):
+                raise InputError(f"'{name}' is {type_name(cell.dtype)}, but complex in the file")
+        model.load_state_dict(state, strict)
+
+
+def _named(model: Module, data: bytes) -> dict[str, Array]:
+    arrays, header = decode_tensors(data)
+    if header.get("format") != CHECKPOINT:
+        return arrays
+    transient = {name for name, cell in model._all_cells() if not cell.persistent}
+    own = {n.removeprefix(MODEL): array for n, array in arrays.items() if n.startswith(MODEL)}
+    return {name: array for name, array in own.items() if name not in transient}
+
+
+def _by_position(model: Module, arrays: list[Array]) -> dict[str, Array]:
+    """Those files hold no integers, so a counter keeps its value."""
+    cells = {name: cell for name, cell in model._named_cells().items() if cell.persistent}
+    kept = {name: cell.value.numpy() for name, cell in cells.items() if is_discrete(cell.dtype)}
+    names = [name for name in cells if name not in kept]
+    if len(names) != len(arrays):
+        raise InputError(f"the file has {len(arrays)} tensors, and the model {len(names)}")
+    return kept | dict(zip(names, arrays, strict=True))
