@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import torchlean as tl
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -15,6 +17,46 @@ settings.register_profile(
     "long", settings.get_profile("seeded"), derandomize=False, max_examples=3000
 )
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-gpu", action="store_true", help="fail, not skip, what needs a missing GPU"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a real CUDA card")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        try:
+            with tl.backends.use("cuda"):
+                return
+        except tl.InputError as error:
+            reason = str(error)
+        if item.config.getoption("--require-gpu"):
+            pytest.fail(reason, pytrace=False)
+        pytest.skip(reason)
+
+
+@pytest.fixture
+def pretend_cuda(monkeypatch):
+    """Call it with one of PyTorch's devices, on which all that asks for "cuda" will then run."""
+    import torch
+
+    from torchlean.backends._route import route_of
+
+    def pretend(stand_in):
+        def open_device(name):
+            return torch.device(stand_in if name == "cuda" else name)
+
+        monkeypatch.setattr("torchlean.backends._aten._device.open_device", open_device)
+        route_of.cache_clear()
+
+    yield pretend
+    route_of.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,12 @@ from torchlean.runtime._replay import Replay
 from torchlean.runtime._trees import leaves
 
 CASES = OP_CASES | LAYER_CASES
-PROFILES = ["checked_cpu"]
+PROFILES = [
+    "checked_cpu",
+    "blas_cpu",
+    "aten_cpu",
+    pytest.param("checked_cuda", marks=pytest.mark.gpu),
+]
 
 
 def flat(outputs):

@@ -30,6 +30,11 @@ def device_name(name: Any) -> str:
     return str(name)
 
 
+def names_device(target: Any) -> bool:
+    """Whether an argument of `to` is meant as a device, and not as a scalar type."""
+    return isinstance(target, str) and target.partition(":")[0] in (*DEVICES, "gpu")
+
+
 def _require(field: str, value: str, allowed: Collection[str]) -> None:
     if value not in allowed:
         raise InputError(f"{field} must be one of {', '.join(allowed)}; not {value!r}")

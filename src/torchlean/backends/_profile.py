@@ -10,7 +10,7 @@ from torchlean.backends._report import REPORT
 from torchlean.backends._route import Route, route_of
 from torchlean.backends._selection import Profile
 
-DEFAULT = route_of(_maintained.profile("checked_cpu"))
+DEFAULT = Route(_maintained.profile("checked_cpu"))
 CURRENT: ContextVar[Route] = ContextVar("route", default=DEFAULT)
 
 
@@ -28,7 +28,8 @@ def use(
     if profile is None:
         route = CURRENT.get()
     else:
-        route = route_of(profile if isinstance(profile, Profile) else _maintained.profile(profile))
+        chosen = profile if isinstance(profile, Profile) else _maintained.profile(profile)
+        route = DEFAULT if chosen is DEFAULT.profile else route_of(chosen)
     outer_route = CURRENT.set(route)
     outer_report = REPORT.set(REPORT.get() if report is None else (report, set()))
     try:

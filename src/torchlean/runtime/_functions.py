@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean.backends._capsule import device_name
 from torchlean.ops._custom import Definition
 from torchlean.ops._op import broadcast
 from torchlean.ops._value import concatenate
@@ -16,14 +17,16 @@ from torchlean.storage._storage import Storage
 Size = int | Sequence[int]
 
 
-def tensor(values: Any, dtype: Any = None) -> Tensor:
+def tensor(values: Any, dtype: Any = None, device: str | None = None) -> Tensor:
     """A copy of nested lists, an array or anything with DLPack; or a vector on a `Storage`.
 
     Python floats make float32. `dtype` is a NumPy type, its name, or any class of numbers, such
-    as Fraction.
+    as Fraction. `device` is "cpu", or "cuda" or "gpu".
     """
+    if device is not None:
+        return tensor(values, dtype).to(device_name(device))
     if isinstance(values, Storage):
-        values = Tensor(values, values._elements().shape, values.dtype)
+        values = Tensor(values, (len(values),), values.dtype)
     if isinstance(values, Tensor):
         return values if dtype is None else values.to(dtype)
     if isinstance(values, list | tuple) and any(isinstance(item, Tensor) for item in values):

@@ -9,13 +9,16 @@ import numpy as np
 
 from torchlean._errors import InputError, located
 from torchlean._types import Array, Shape
-from torchlean.backends._dispatch import run_op
-from torchlean.ops._op import Use
+from torchlean.backends._capsule import names_device
+from torchlean.backends._dispatch import move, run_op
+from torchlean.ops._op import Op, Use
 from torchlean.ops._registry import OPS
 from torchlean.ops._value import Value
 from torchlean.runtime._recording import LISTENERS
-from torchlean.storage._scalars import DType, convert, type_name
+from torchlean.storage._scalars import DType, convert, kind, type_name
 from torchlean.storage._storage import Storage, adopt
+
+_NO_VALUES = "a traced tensor has no values to read or to branch on; use where() to choose"
 
 
 class Untraceable(InputError):
@@ -34,37 +37,70 @@ class Tensor(Value):
     @property
     def storage(self) -> Storage:
         if self._storage is None:
-            raise Untraceable(
-                "a traced tensor has no values to read or to branch on; use where() to choose"
-            )
+            raise Untraceable(_NO_VALUES)
         return self._storage
 
     @property
     def device(self) -> str:
         return "cpu" if self._storage is None else self._storage.device
 
+    def to(self, dtype: Any) -> Self:
+        """The same values in another scalar type, or on a device: "cpu", or "cuda" or "gpu"."""
+        if not names_device(dtype):
+            return super().to(dtype)
+        if self._storage is None:
+            return self  # a graph is the same on every device
+        storage = move(self._storage, self.shape, dtype)
+        if storage is self._storage:
+            return self
+        moved = type(self)(storage, self.shape, self.dtype)
+        use = Use((self,), {"shape": self.shape}, moved)
+        if LISTENERS.tracer is not None:
+            LISTENERS.tracer.record(OPS["reshape"], use)
+        for tape in LISTENERS.tapes:
+            if tape.follows(use.operands, self.dtype):
+                tape.record(OPS["reshape"], use)
+        return moved
+
     def _emit(self, op: str, operands: Sequence[Self], attributes: Mapping[str, Any]) -> Self:
-        shapes = tuple([operand.shape for operand in operands])
-        dtypes = tuple([operand.dtype for operand in operands])
-        shape, dtype = _outline(op, shapes, dtypes, tuple(attributes.items()))
-        definition, tracer = OPS[op], LISTENERS.tracer
-        tapes = [tape for tape in LISTENERS.tapes if tape.follows(operands, dtype)]
-        if tapes and not definition.has_vjp:
-            expanded = definition.expand(operands, attributes)
-            if expanded is not None:
-                return expanded
+        shapes, dtypes, storages = _unzipped(operands)
+        definition, shape, dtype = _outline(op, shapes, dtypes, *attributes.items())
+        tapes, tracer = LISTENERS.tapes, LISTENERS.tracer
+        if tapes:
+            tapes = tuple([tape for tape in tapes if tape.follows(operands, dtype)])
+            if tapes and not definition.has_vjp:
+                expanded = definition.expand(operands, attributes)
+                if expanded is not None:
+                    return expanded
         storage = None
-        if tracer is None or all(operand._storage is not None for operand in operands):
-            storages = [operand.storage for operand in operands]
+        for given in storages:
+            if given is None:
+                if tracer is None:
+                    raise Untraceable(_NO_VALUES)
+                break
+        else:
             storage = run_op(definition, storages, shapes, attributes, dtype)
         result = type(self)(storage, shape, dtype)
-        if tracer is not None:
-            tracer.record(definition, Use(operands, attributes, result))
-        for tape in tapes:
-            tape.record(definition, Use(operands, attributes, result))
+        if tapes or tracer is not None:
+            use = Use(operands, attributes, result)
+            if tracer is not None:
+                tracer.record(definition, use)
+            for tape in tapes:
+                tape.record(definition, use)
         return result
 
+    def _unified(self, *others: Any) -> list[Self]:
+        if len(others) == 1:  # the usual cases, which need no promotion
+            (other,), dtype = others, self.dtype
+            if type(other) is type(self) and other.dtype is dtype:
+                return [self, other]
+            if type(other) in (float, int) and kind(dtype) == "f":
+                return [self, self._constant(other, dtype)]
+        return super()._unified(*others)
+
     def _constant(self, values: Any, dtype: DType) -> Self:
+        if type(values) in (float, int, bool) and not isinstance(dtype, type):
+            return type(self)(_number(values, values == 0 and repr(values), dtype), (), dtype)
         if isinstance(values, type(self)):
             return values.to(dtype)
         return self._around(convert(values, dtype), dtype)
@@ -79,7 +115,7 @@ class Tensor(Value):
         return self._op("reshape", shape=self.shape)
 
     def numpy(self) -> Array:
-        """A read-only view of the values. Copy it to change it."""
+        """A read-only view of the values, downloaded if need be. Copy it to change it."""
         return self.storage._elements().reshape(self.shape)
 
     def tolist(self) -> Any:
@@ -127,22 +163,42 @@ class Tensor(Value):
     def __reduce__(self) -> tuple[Any, ...]:
         return self._around, (self.numpy(), self.dtype)
 
+    def __deepcopy__(self, memo: Any) -> Self:
+        return type(self)(self.storage, self.shape, self.dtype)
+
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
 
     def __repr__(self) -> str:
-        kind = f"dtype={type_name(self.dtype)}"
+        scalar = f"dtype={type_name(self.dtype)}"
         if self._storage is None:
-            return f"tensor(<traced>, shape={self.shape}, {kind})"
+            return f"tensor(<traced>, shape={self.shape}, {scalar})"
         values = np.array2string(self.numpy(), separator=", ", prefix="tensor(")
         shape = "" if math.prod(self.shape) else f", shape={self.shape}"
         device = "" if self.device == "cpu" else f", device={self.device!r}"
-        return f"tensor({values}{shape}, {kind}{device})"
+        return f"tensor({values}{shape}, {scalar}{device})"
+
+
+def _unzipped(operands: Sequence[Tensor]) -> Any:
+    """Their shapes, types and storages. Spelled out, since every op comes through here."""
+    if len(operands) == 1:
+        (a,) = operands
+        return (a.shape,), (a.dtype,), (a._storage,)
+    if len(operands) == 2:
+        a, b = operands
+        return (a.shape, b.shape), (a.dtype, b.dtype), (a._storage, b._storage)
+    return zip(*[(item.shape, item.dtype, item._storage) for item in operands], strict=True)
 
 
 @lru_cache(maxsize=2048)
 def _outline(
-    op: str, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], attributes: tuple[Any, ...]
-) -> tuple[Shape, DType]:
-    with located(op):
-        return OPS[op].shape(shapes, dict(attributes)), OPS[op].dtype(dtypes, dict(attributes))
+    name: str, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], *attributes: tuple[str, Any]
+) -> tuple[Op, Shape, DType]:
+    op = OPS[name]
+    with located(name):
+        return op, op.shape(shapes, dict(attributes)), op.dtype(dtypes, dict(attributes))
+
+
+@lru_cache(maxsize=512, typed=True)
+def _number(value: float, which_zero: object, dtype: np.dtype[Any]) -> Storage:
+    return adopt(convert(value, dtype).reshape(1), dtype)
