@@ -1,5 +1,6 @@
 """Layers, models and losses, with PyTorch's names, arguments and weight layouts."""
 
+from torchlean.nn import models
 from torchlean.nn._activations import (
     GELU,
     LogSoftmax,
@@ -14,6 +15,7 @@ from torchlean.nn._activations import (
     silu,
     softplus,
 )
+from torchlean.nn._attention import MultiheadAttention
 from torchlean.nn._containers import (
     MapLeading,
     ModuleDict,
@@ -32,6 +34,7 @@ from torchlean.nn._convolution import (
     conv,
     conv_transpose,
 )
+from torchlean.nn._dense import MLP, ClassifierHead, LoRA, MixtureOfExperts, RegressorHead
 from torchlean.nn._dot_attention import scaled_dot_product_attention
 from torchlean.nn._dropout import Dropout, bernoulli_mask, dropout
 from torchlean.nn._embedding import (
@@ -49,6 +52,7 @@ from torchlean.nn._losses import (
     mse_loss,
     nll_loss,
 )
+from torchlean.nn._mamba import Mamba, selective_scan
 from torchlean.nn._masks import masked_softmax, top_k_mask
 from torchlean.nn._module import Buffer, Module, Parameter
 from torchlean.nn._normalization import (
@@ -77,10 +81,17 @@ from torchlean.nn._pooling import (
     max_pool,
     smooth_max_pool,
 )
+from torchlean.nn._recurrent import GRU, LSTM, RNN
+from torchlean.nn._reinforcement import dqn_loss, ppo_loss
 from torchlean.nn._shaping import Flatten, Identity, Reshape, Sum, Unflatten, one_hot, pad
+from torchlean.nn._transformer import TransformerEncoder, TransformerEncoderLayer
 
 __all__ = [
     "GELU",
+    "GRU",
+    "LSTM",
+    "MLP",
+    "RNN",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d",
@@ -91,6 +102,7 @@ __all__ = [
     "BatchNorm2d",
     "BatchNorm3d",
     "Buffer",
+    "ClassifierHead",
     "Conv1d",
     "Conv2d",
     "Conv3d",
@@ -109,17 +121,22 @@ __all__ = [
     "LayerNorm",
     "LearnedPositions",
     "Linear",
+    "LoRA",
     "LogSoftmax",
+    "Mamba",
     "MapLeading",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MixtureOfExperts",
     "Module",
     "ModuleDict",
     "ModuleList",
+    "MultiheadAttention",
     "Parameter",
     "RMSNorm",
     "ReLU",
+    "RegressorHead",
     "Reshape",
     "Residual",
     "RotaryPositions",
@@ -132,6 +149,8 @@ __all__ = [
     "Sum",
     "SummedBranches",
     "Tanh",
+    "TransformerEncoder",
+    "TransformerEncoderLayer",
     "Unflatten",
     "avg_pool",
     "bernoulli_mask",
@@ -140,18 +159,22 @@ __all__ = [
     "conv",
     "conv_transpose",
     "cross_entropy",
+    "dqn_loss",
     "dropout",
     "gelu",
     "huber_loss",
     "linear",
     "masked_softmax",
     "max_pool",
+    "models",
     "mse_loss",
     "nll_loss",
     "one_hot",
     "pad",
+    "ppo_loss",
     "safe_log",
     "scaled_dot_product_attention",
+    "selective_scan",
     "silu",
     "smooth_max_pool",
     "softplus",

@@ -1,0 +1,87 @@
+"""What models of the next token share."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from torchlean._types import Array
+from torchlean.nn._checks import require, require_between, require_counts, require_shape
+from torchlean.nn._module import Module
+from torchlean.nn._shaping import as_indices
+from torchlean.runtime._functions import tensor
+from torchlean.runtime._tensor import Tensor
+
+_SHORTEST_WINDOW = 16
+
+
+class LanguageModel(Module):
+    """From tokens (N, L) to logits (N, L, vocabulary), each of which sees no later token."""
+
+    context_length: int | None = None
+    head: Module
+
+    def _features(self, tokens: Tensor) -> Any:
+        raise NotImplementedError
+
+    def forward(self, input: Tensor) -> Any:
+        require_shape(self, ("N", "L"), input=input)
+        length, limit = input.shape[1], self.context_length
+        require(self, length > 0, "the sequence is empty")
+        require(self, length <= (limit or length), f"{length} tokens exceed its context of {limit}")
+        return self.head(self._features(input))
+
+    def generate(
+        self,
+        tokens: Any,
+        max_new_tokens: int,
+        *,
+        temperature: float = 0.0,
+        top_k: int | None = None,
+        seed: int = 0,
+    ) -> Tensor:
+        """`tokens`, (L,) or (N, L), and their continuation, with dropout off.
+
+        At temperature 0 each token is the likeliest. Otherwise `seed` decides it, among the
+        `top_k` likeliest if that is given. Past its context, the model sees the latest tokens.
+        """
+        require_counts(self, 0, max_new_tokens=max_new_tokens, seed=seed)
+        require_counts(self, top_k=1 if top_k is None else top_k)
+        require_between(self, 0, math.inf, temperature=temperature)
+        prompt = tensor(tokens)
+        fits = prompt.ndim in (1, 2) and prompt.numel() > 0
+        require(self, fits, f"a prompt needs a token, in 1 or 2 axes, not {list(prompt.shape)}")
+        rows = np.atleast_2d(as_indices(self, prompt).numpy())
+        random = np.random.default_rng(seed)
+        modes = [(module, module.training) for module in self.modules()]
+        self.eval()
+        try:
+            for _ in range(max_new_tokens):
+                logits = self._next_logits(rows)
+                require(self, np.isfinite(logits.max(1)).all(), "the logits are not finite")
+                rows = np.column_stack([rows, _choose(logits, temperature, top_k, random)])
+        finally:
+            for module, mode in modes:
+                module.training = mode
+        return tensor(rows if prompt.ndim == 2 else rows[0])
+
+    def _next_logits(self, rows: Array) -> Array:
+        window = rows[:, -(self.context_length or rows.shape[1]) :]
+        length = window.shape[1]
+        # Kernels are compiled for each shape, so few are used. Later tokens change nothing.
+        padded = max(_SHORTEST_WINDOW, 1 << (length - 1).bit_length())
+        spare = min(padded, self.context_length or padded) - length
+        features = self._features(tensor(np.pad(window, ((0, 0), (0, spare)), "edge")))
+        return np.asarray(self.head(features[:, tensor(length - 1)]), np.float64)
+
+
+def _choose(
+    logits: Array, temperature: float, top_k: int | None, random: np.random.Generator
+) -> Array:
+    if temperature:
+        # The largest after Gumbel noise is a draw from the softmax.
+        noisy = logits + temperature * random.gumbel(size=logits.shape)
+        if top_k is not None:
+            np.put_along_axis(noisy, np.argsort(-logits, 1, kind="stable")[:, top_k:], -np.inf, 1)
+        logits = noisy
+    return np.asarray(logits.argmax(1))
