@@ -47,7 +47,7 @@ def our_step(name, profile, execution):
     from torchlean import nn, optim
 
     with tl.backends.use(profile):
-        tl.trace(lambda x: x + 1, 1.0)(1.0)
+        tl.ones(128, 128).softmax()  # imports the provider
     yield
     x, y = batch(name)
     loss = nn.mse_loss if y.dtype.kind == "f" else nn.cross_entropy

@@ -28,7 +28,10 @@ class Processor(NamedTuple):
 def host() -> Processor:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    flags = binding.get_host_cpu_features()
+    try:
+        flags = binding.get_host_cpu_features()
+    except RuntimeError:  # some systems do not say; the processor's name then implies them
+        flags = binding.FeatureMap()
     size = 64 if flags.get("avx512f") else 32 if flags.get("avx") else 16
     registers = 16 if flags.get("sse2") and size < 64 else 32
     return Processor(binding.get_host_cpu_name(), flags.flatten(), size, registers)
