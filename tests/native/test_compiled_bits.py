@@ -192,3 +192,22 @@ def test_a_bad_thread_count_is_refused(monkeypatch):
     monkeypatch.setenv("TORCHLEAN_NUM_THREADS", "many")
     with pytest.raises(tl.InputError, match="TORCHLEAN_NUM_THREADS must be a positive integer"):
         Replay(tl.trace(lambda x: x + 1, 1.0))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_convolutions_read_their_windows_in_place(seed, monkeypatch):
+    monkeypatch.setenv("TORCHLEAN_NUM_THREADS", str(1 + seed % 3))
+    random, rank, groups = np.random.default_rng(seed), 1 + seed % 3, 1 + seed % 2
+
+    def each(low, high):
+        return tuple(random.integers(low, high, rank).tolist())
+
+    padding = tuple(zip(each(0, 3), each(0, 3), strict=True))
+    geometry = {"stride": each(1, 2 + seed // 8), "dilation": each(1, 3), "padding": padding}
+    x = rough(random, 3, 5 * groups, *each(5, 60 // rank))
+    weight = rough(random, 7 * groups, 5, *each(1, 4))
+
+    def loss(x, weight):
+        return x._op("conv", weight, groups=groups, **geometry).square().sum()
+
+    assert_plain_bits(tl.value_and_grad(loss, (0, 1)), x, weight)

@@ -19,6 +19,13 @@ class Buffer:
     def __init__(self, size: int, dtype: np.dtype) -> None:
         self.size, self.dtype = size, dtype
         self.block, self.start = -1, 0
+        self.constant: Array | None = None
+
+    @classmethod
+    def holding(cls, constant: Array) -> Self:
+        buffer = cls(constant.size, constant.dtype)
+        buffer.constant = np.ascontiguousarray(constant).reshape(-1)
+        return buffer
 
     @property
     def nbytes(self) -> int:

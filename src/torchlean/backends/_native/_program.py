@@ -7,7 +7,7 @@ import numpy as np
 
 from torchlean._types import Array
 from torchlean.backends._native._kernel import Foreign
-from torchlean.backends._native._memory import Address, Step, address_of, aligned
+from torchlean.backends._native._memory import Address, Buffer, Step, address_of, aligned
 from torchlean.backends._native._pool import pool, thread_count
 from torchlean.backends._native._rows import STATUS_BLOCK
 from torchlean.backends._native._schedule import levels, place_temporaries
@@ -55,17 +55,17 @@ class Program:
         steps = Steps(terms.order, outputs, self._threads)
         self._fixed: list[Array] = [np.zeros(2, np.int64), np.empty(0)]
 
-        def block(term: Term) -> Block:
-            buffer = steps.whole(term).buffer
+        def block(buffer: Buffer) -> Block:
             if buffer.block < 0:
                 buffer.block = len(self._fixed)
-                self._fixed.append(np.empty(0) if term.value is None else _flat(term.value))
+                self._fixed.append(np.empty(0) if buffer.constant is None else buffer.constant)
             return Block(buffer.block, buffer.size, buffer.dtype)
 
-        self.inputs, self.outputs = list(map(block, terms.inputs)), list(map(block, outputs))
-        for term in list(steps.buffers):
-            if term.value is not None:
-                block(term)
+        self.inputs = [block(steps.whole(term).buffer) for term in terms.inputs]
+        self.outputs = [block(steps.whole(term).buffer) for term in outputs]
+        for buffer in (buffer for step in steps.steps for buffer in step.reads):
+            if buffer.constant is not None:
+                block(buffer)
         self.schedule = levels(steps.steps)
         self.scratch = Block(
             _SCRATCH_BLOCK, place_temporaries(self.schedule, _SCRATCH_BLOCK), _BYTE
@@ -140,7 +140,3 @@ def _encoded(item: int | Address) -> tuple[int, ...]:
 
 def _on_blocks(call: Callable[[Sequence[Array]], None]) -> Callable[[Frame], None]:
     return lambda frame: call(frame.blocks)
-
-
-def _flat(value: Array) -> Array:
-    return np.ascontiguousarray(value).reshape(-1)

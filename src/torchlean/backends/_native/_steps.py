@@ -11,8 +11,9 @@ from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.backends._native._fusion import stored_terms
 from torchlean.backends._native._loops import Expression, loop_step
-from torchlean.backends._native._matmul import can_pack, matmul_step
+from torchlean.backends._native._matmul import matmul_step
 from torchlean.backends._native._memory import Buffer, Step, View
+from torchlean.backends._native._panels import Matrix, strided_matrix, tabled_matrix
 from torchlean.backends._native._rows import rows_step
 from torchlean.backends._native._terms import CALL, ELEMENTWISE, REDUCTION, VIEW, Term
 from torchlean.ops._indexing import as_slices
@@ -41,7 +42,7 @@ class _NoView(Exception):
 class Steps:
     def __init__(self, order: Sequence[Term], outputs: Sequence[Term], threads: int) -> None:
         self._threads, self._stored = threads, stored_terms(order, outputs)
-        self.buffers: dict[Term, Buffer] = {}
+        self._buffers: dict[Term, Buffer] = {}
         groups: list[list[Step]] = []
         # Readers first, since one may find that an operand has to be stored after all.
         for term in reversed(order):
@@ -54,9 +55,10 @@ class Steps:
         self.steps = [step for group in reversed(groups) for step in group]
 
     def whole(self, term: Term) -> View:
-        if term not in self.buffers:
-            self.buffers[term] = Buffer(term.numel(), term.dtype)
-        return View.whole(self.buffers[term], term.shape)
+        if term not in self._buffers:
+            blank = Buffer(term.numel(), term.dtype)
+            self._buffers[term] = blank if term.value is None else Buffer.holding(term.value)
+        return View.whole(self._buffers[term], term.shape)
 
     def _compute(self, term: Term, target: View) -> list[Step]:
         first, attributes = term.operands[0], term.attributes
@@ -124,17 +126,30 @@ class Steps:
         return steps
 
     def _matmul(self, term: Term, target: View) -> Step:
-        left, right = map(self._view, term.operands)
+        left, matrix = self._view(term.operands[0]), self._matrix(term.operands[1])
         if len(left.shape) == 1:
             left = left.through(_indexer(None))
-        if len(right.shape) == 1:
-            right = right.through(_indexer((slice(None), None)))
-        if not can_pack(right):
-            raise _NoView(term.operands[1])
-        batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-        target = View.whole(target.buffer, (*batch, left.shape[-2], right.shape[-1]))
-        left, right = (v.through(_broadcaster((*batch, *v.shape[-2:]))) for v in (left, right))
-        return matmul_step(left, right, target, self._threads)
+        batch = np.broadcast_shapes(left.shape[:-2], matrix.view.shape[:-2])
+        target = View.whole(target.buffer, (*batch, left.shape[-2], matrix.view.shape[-1]))
+        left, right = (
+            v.through(_broadcaster((*batch, *v.shape[-2:]))) for v in (left, matrix.view)
+        )
+        return matmul_step(left, matrix._replace(view=right), target, self._threads)
+
+    def _matrix(self, term: Term) -> Matrix:
+        swap = (*range(term.ndim - 2), term.ndim - 1, term.ndim - 2)
+        transposed = term.op == "transpose" and term.attributes["axes"] == swap
+        joined = term.operands[0] if transposed else term
+        try:
+            view = self._view(term)
+            found = strided_matrix(view.through(_indexer((..., None))) if term.ndim == 1 else view)
+        except _NoView as failure:
+            if joined.op != "reshape" or failure.term is not joined.operands[0] or term.ndim == 1:
+                raise
+            found = tabled_matrix(self._view(failure.term), joined.shape, transposed)
+        if found is None:
+            raise _NoView(term)
+        return found
 
     def _call(self, term: Term, target: View) -> Step:
         views = [self._view(operand) for operand in term.operands]
