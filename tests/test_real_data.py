@@ -9,16 +9,22 @@ from oracle import contents, meets_assertions, reproduces
 
 import torchlean as tl
 from torchlean.api._bounds import property_bounds
-from torchlean.formats._onnx_ops import READERS
 from torchlean.formats._onnx_proto import parse_model
+
+BOUNDABLE = {
+    *("Add", "Div", "Gemm", "MatMul", "Mul", "Neg", "ReduceMean", "ReduceSum", "Relu", "Sub"),
+    *("Concat", "Expand", "Flatten", "Gather", "Pad", "Reshape", "Slice", "Split", "Squeeze"),
+    *("Transpose", "Unsqueeze", "Cast", "Dropout", "Identity", "Constant", "ConstantOfShape"),
+    *("Equal", "Range", "ReduceProd", "Shape", "Size", "Where"),
+}
 
 
 def table(path):
     return list(csv.DictReader(path.read_text().splitlines()))
 
 
-def readable(path):
-    return {node.op_type for node in parse_model(contents(path)).graph.node} <= set(READERS)
+def boundable(path):
+    return {node.op_type for node in parse_model(contents(path)).graph.node} <= BOUNDABLE
 
 
 @pytest.mark.usefixtures("impatient")
@@ -26,9 +32,9 @@ def readable(path):
 def test_traps(data, semantics):
     for row in table(data / "traps" / "expected.csv"):
         model, prop = data / "traps" / row["onnx"], data / "traps" / row["vnnlib"]
-        if not readable(model):
-            with pytest.raises(tl.InputError, match="is not supported"):
-                tl.load(model)
+        if not boundable(model):
+            with pytest.raises(tl.InputError, match=r"node '.*' \(\w+\): .* not supported"):
+                tl.verify(model, prop, semantics=semantics)
             continue
         result = tl.verify(model, prop, semantics=semantics, timeout=60)
         must_solve = row["kind"][0] in "bd"
@@ -76,7 +82,7 @@ def test_bounds_are_as_tight_as_auto_lirpas(data):
         model, prop = (
             data / "vnncomp" / case["benchmark"] / f"{case[k]}.gz" for k in ("onnx", "vnnlib")
         )
-        if readable(model):
+        if boundable(model):
             lower, upper = property_bounds(model, prop, case["method"].lower(), "real")
             theirs = np.subtract(case["upper"], case["lower"])
             assert (upper - lower).sum() <= 1.02 * theirs.sum(), case["onnx"]

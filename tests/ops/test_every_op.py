@@ -13,6 +13,7 @@ from torchlean.formats._onnx import parse_onnx
 from torchlean.formats._onnx_ops import READERS
 from torchlean.formats._onnx_proto import parse_model
 from torchlean.ops._execute import run_exact, run_float32
+from torchlean.ops._registry import OPS
 from torchlean.search._attack import gradient, run
 
 _random = np.random.default_rng(0)
@@ -118,6 +119,84 @@ SAMPLES = {
     ),
 }
 
+IMAGE = (2, 4, 7, 6)
+TRUTHS = [node("Less", "x c", "p"), node("GreaterOrEqual", "x d", "q")]
+LIMITS = {"c": 0.5, "d": w(3)}
+# These are read and run. One that gains bounds moves to the table above.
+UNBOUNDED = {
+    **{op: one(op, "x", (2, 3)) for op in ("Abs", "Cos", "Erf", "Exp", "Floor", "Sigmoid", "Sin")},
+    **{op: one(op, "x", (2, 3, 4), opset=20) for op in ("Gelu", "Softmax", "Softplus", "Tanh")},
+    **{op: model([node("Exp", "x", "e"), node(op, "e")], (3,)) for op in ("Log", "Sqrt")},
+    **{op: one(op, "x c", (2, 3), {"c": w(3)}) for op in ("Max", "Min")},
+    "pow": one("Pow", "c x", (3,), {"c": 2.5}),
+    "gelu by tanh": one("Gelu", "x", (5,), opset=20, approximate="tanh"),
+    "softmax old": one("Softmax", "x", (2, 3, 4), opset=11),
+    "log softmax": one("LogSoftmax", "x", (2, 3, 4), axis=1),
+    "clip above": one("Clip", "x  c", (6,), {"c": 0.1}),
+    "clip old": one("Clip", "x", (6,), opset=10, min=0.1),
+    "max over all": one("ReduceMax", "x", (2, 3), keepdims=0),
+    "mean old": one("ReduceMean", "x", (2, 3, 4), axes=[-1, 0], keepdims=0),
+    "sum": one("ReduceSum", "x a", (2, 3), {"a": [-1]}),
+    "sum of nothing": one("ReduceSum", "x", (2, 3), noop_with_empty_axes=1),
+    "pad old": one("Pad", "x", (2, 3), opset=10, pads=[0, 1, 2, 0], value=1.5),
+    "pad some axes": one("Pad", "x p  a", (2, 3), {"p": [1, 2], "a": [-1]}, opset=18),
+    "layer norm": one("LayerNormalization", "x w", (2, 3, 4), {"w": w(3, 4)}, opset=17, axis=1),
+    "batch norm": one(
+        "BatchNormalization", "x a b c d", IMAGE, {"a": w(4), "b": w(4), "c": w(4), "d": w(4) ** 2}
+    ),
+    "conv": one("Conv", "x w", IMAGE, {"w": w(2, 2, 3, 2)}, group=2, pads=[0, 1, 2, 0]),
+    **{
+        f"conv {mode}": one(
+            "Conv", "x w", IMAGE, {"w": w(1, 4, 2, 3)}, auto_pad=mode, strides=[2, 2]
+        )
+        for mode in ("SAME_UPPER", "SAME_LOWER", "VALID")
+    },
+    "conv transpose": one(
+        "ConvTranspose", "x w", IMAGE, {"w": w(4, 1, 2, 3)}, strides=[2, 3], output_padding=[1, 2]
+    ),
+    "max pool": one("MaxPool", "x", IMAGE, kernel_shape=[3, 2], pads=[1, 0, 2, 1], strides=[2, 1]),
+    "average pool": one(
+        "AveragePool", "x", IMAGE, kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1
+    ),
+    "global average": one("GlobalAveragePool", "x", IMAGE),
+    "gather rows": one("GatherND", "x i", (2, 3, 2), {"i": [[[-1]], [[1]]]}, batch_dims=1),
+    "scatter": one(
+        "ScatterElements",
+        "z i x",
+        (3, 2),
+        {"z": np.zeros((4, 2)), "i": [[0, -1], [0, 2], [3, 3]]},
+        opset=16,
+        reduction="add",
+    ),
+    "logic": model(
+        [
+            *TRUTHS,
+            node("Not", "p", "r"),
+            node("Or", "r q", "s"),
+            node("Greater", "x d", "t"),
+            node("LessOrEqual", "c x", "u"),
+            node("And", "t u", "v"),
+            node("Where", "s x d", "a"),
+            node("Where", "v c a"),
+        ],
+        (8, 3),
+        LIMITS,
+    ),
+    "computed integers": model(
+        [
+            node("Mul", "x nine", "a"),
+            node("Cast", "a", "i", to=7),
+            node("Div", "i minus_two", "q"),
+            node("Mod", "q minus_three", "r"),
+            node("ArgMax", "x", "m", axis=-1),
+            node("Add", "r m", "k"),
+            node("Gather", "table k", axis=1),
+        ],
+        (6, 3),
+        {"nine": 9.0, "minus_two": -2, "minus_three": -3, "table": w(2, 3)},
+    ),
+}
+
 
 @pytest.fixture(params=SAMPLES.values(), ids=SAMPLES)
 def sample(request):
@@ -126,7 +205,23 @@ def sample(request):
 
 
 def test_every_reader_has_a_sample():
-    assert {n.op_type for m in SAMPLES.values() for n in parse_model(m).graph.node} == set(READERS)
+    models = (SAMPLES | UNBOUNDED).values()
+    assert {n.op_type for m in models for n in parse_model(m).graph.node} == set(READERS)
+
+
+@pytest.mark.parametrize("onnx", UNBOUNDED.values(), ids=UNBOUNDED)
+def test_meaning_without_bounds(onnx):
+    graph = parse_onnx(onnx)
+    point = np.float32(np.random.default_rng(1).normal(size=graph.input_size))
+    np.testing.assert_allclose(run_float32(graph, point), run_onnx(onnx, point), 1e-5, 1e-5)
+
+
+@pytest.mark.parametrize("onnx", (SAMPLES | UNBOUNDED).values(), ids=SAMPLES | UNBOUNDED)
+def test_no_onnx_node_becomes_two_that_compute_in_floats(onnx):
+    nodes = [n for n in parse_onnx(onnx).nodes if n.inputs and n.dtype == "float32"]
+    names = [n.name for n in nodes if not OPS[n.op].moves_only]
+    assert len(set(names)) == len(names)
+    assert all(names)
 
 
 def test_meaning(sample):

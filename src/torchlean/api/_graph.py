@@ -1,7 +1,10 @@
 """The Graph that users hold. The runtime is imported late: verifying does not need it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
+
+import numpy as np
 
 from torchlean.ir import _graph
 
@@ -12,6 +15,10 @@ class Graph(_graph.Graph):
     @classmethod
     def _around(cls, plain: _graph.Graph) -> Self:
         return cls(plain.nodes, plain.outputs, plain.values)
+
+    @classmethod
+    def _traced(cls, plain: _graph.Graph) -> Self:
+        return cls(tuple(map(_as_computed, plain.nodes)), plain.outputs, plain.values)
 
     def __call__(self, *inputs: Any) -> Any:
         """A tensor, or a tuple if there are several outputs.
@@ -32,4 +39,13 @@ def trace(function: Callable[..., Any], *examples: Any) -> Graph:
     """
     from torchlean.runtime._trace import trace_graph
 
-    return Graph._around(trace_graph(function, examples))
+    return Graph._traced(trace_graph(function, examples))
+
+
+def _as_computed(node: _graph.Node) -> _graph.Node:
+    """With attributes such as `eps` as float32 arithmetic uses them, and as ONNX stores them."""
+    numbers = {k: v for k, v in node.attributes.items() if isinstance(v, float)}
+    if node.dtype != "float32" or not numbers:
+        return node
+    rounded = {name: float(np.float32(value)) for name, value in numbers.items()}
+    return replace(node, attributes={**node.attributes, **rounded})

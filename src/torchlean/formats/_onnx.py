@@ -7,10 +7,12 @@ from typing import Any
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_bytes
 from torchlean._types import Shape
-from torchlean.formats._onnx_ops import READERS, Call
+from torchlean.formats._onnx_call import Call, OnnxBuilder
+from torchlean.formats._onnx_ops import READERS
 from torchlean.formats._onnx_proto import attribute_value, element_type, parse_model, tensor_value
 from torchlean.ir._graph import Graph
-from torchlean.ops._builder import GraphBuilder
+
+_DOMAINS = ("", "ai.onnx")
 
 
 def read_onnx(path: FilePath) -> Graph:
@@ -20,32 +22,33 @@ def read_onnx(path: FilePath) -> Graph:
 
 
 def parse_onnx(data: bytes) -> Graph:
-    proto = parse_model(data).graph
-    builder = GraphBuilder()
+    model = parse_model(data)
+    proto, builder = model.graph, OnnxBuilder()
+    opset = max((o.version for o in model.opset_import if o.domain in _DOMAINS), default=1)
     ids: dict[str, int] = {}
     for tensor in proto.initializer:
         with located(f"initializer '{tensor.name}'"):
             if tensor.name in ids:
                 raise InputError("it is defined twice")
-            ids[tensor.name] = builder.constant(tensor_value(tensor), tensor.name)
+            ids[tensor.name] = builder.constant(tensor_value(tensor), str(tensor.name))
     # Old exporters list the weights among the inputs.
     inputs = [value for value in proto.input if value.name not in ids]
     if not inputs:
         raise InputError("the model has no input")
     for value in inputs:
         with located(f"input '{value.name}'"):
-            ids[value.name] = builder.input(_input_shape(value.type.tensor_type), value.name)
+            declared = value.type.tensor_type
+            dtype = element_type(declared.elem_type).name
+            ids[value.name] = builder.input(_input_shape(declared), str(value.name), dtype)
     for node in _needed_nodes(proto, ids):
-        name = node.name or node.output[0]
-        with located(f"node '{name}' ({node.op_type})"):
-            ids.update(zip(node.output, _read_node(node, name, builder, ids), strict=False))
+        # Protobuf gives bytes for a name that is not UTF-8.
+        builder.reading = str(node.name or node.output[0])
+        with located(f"node '{builder.reading}' ({node.op_type})"):
+            ids.update(zip(node.output, _read_node(node, opset, builder, ids), strict=False))
     return builder.finish([_lookup(ids, value.name) for value in proto.output])
 
 
 def _input_shape(tensor_type: Any) -> Shape:
-    dtype = element_type(tensor_type.elem_type)
-    if dtype != "float32":
-        raise InputError(f"it has type {dtype}; only float32 is supported")
     if not tensor_type.HasField("shape"):
         raise InputError("it has no declared shape")
     # A symbolic dimension counts as 1, as in VNN-LIB.
@@ -73,15 +76,16 @@ def _needed_nodes(proto: Any, given: dict[str, int]) -> Iterator[Any]:
         raise InputError("the graph has a cycle") from None
 
 
-def _read_node(node: Any, name: str, builder: GraphBuilder, ids: dict[str, int]) -> list[int]:
-    if node.domain not in ("", "ai.onnx"):
+def _read_node(node: Any, opset: int, builder: OnnxBuilder, ids: dict[str, int]) -> list[int]:
+    if node.domain not in _DOMAINS:
         raise InputError(f"the op {node.op_type} of the domain {node.domain} is not supported")
     if node.op_type not in READERS:
         raise InputError(f"the op {node.op_type} is not supported")
     inputs = [_lookup(ids, source) if source else None for source in node.input]
     attributes = {attribute.name: attribute_value(attribute) for attribute in node.attribute}
+    call = Call(builder, inputs, attributes, len(node.output), opset, node.doc_string)
     try:
-        made = READERS[node.op_type](Call(builder, name, inputs, attributes, len(node.output)))
+        made = READERS[node.op_type](call)
     except InputError:
         raise
     except (ValueError, TypeError, IndexError, ArithmeticError) as error:

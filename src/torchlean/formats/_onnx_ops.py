@@ -1,114 +1,149 @@
-"""How each ONNX op becomes our ops. Arithmetic on shapes is done here and leaves no node."""
+"""How each ONNX op becomes ours.
+
+Float32 envelopes belong to the model's own nodes. So an ONNX node that computes in floats becomes
+one of our nodes, with at most moves and integer arithmetic around it, or is refused.
+"""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from torchlean._errors import InputError
-from torchlean._types import Array, Shape
+from torchlean.formats._onnx_call import Call, Reader
+from torchlean.formats._onnx_layout import LAYOUT_READERS
 from torchlean.formats._onnx_proto import element_type
-from torchlean.ops._builder import GraphBuilder
-from torchlean.ops._op import broadcast
+from torchlean.formats._onnx_spatial import SPATIAL_READERS
+from torchlean.formats._signatures import require_shape
+from torchlean.storage._scalars import convert
+
+PLAIN = {
+    **{op: (op.title(), 1) for op in ("abs", "cos", "erf", "exp", "floor", "log", "neg", "relu")},
+    **{op: (op.title(), 1) for op in ("sigmoid", "sin", "softplus", "sqrt", "tanh")},
+    **{op: (op.title(), 2) for op in ("add", "div", "equal", "less", "mul", "pow", "sub")},
+    "less_equal": ("LessOrEqual", 2),
+    "matmul": ("MatMul", 2),
+    "maximum": ("Max", 2),
+    "minimum": ("Min", 2),
+    "where": ("Where", 3),
+}
+"""Our ops that ONNX has as they are: its name for each, and the number of operands."""
+
+_EPSILON = float(np.float32(1e-5))
 
 
-@dataclass(frozen=True)
-class Call:
-    """One ONNX node being read. An omitted optional input is None."""
-
-    builder: GraphBuilder
-    name: str
-    inputs: Sequence[int | None]
-    attributes: dict[str, Any]
-    output_count: int
-
-    def has(self, position: int) -> bool:
-        return position < len(self.inputs) and self.inputs[position] is not None
-
-    def input(self, position: int) -> int:
-        node = self.inputs[position] if self.has(position) else None
-        if node is None:
-            raise InputError(f"input {position} is missing")
-        return node
-
-    def all_inputs(self) -> list[int]:
-        return [self.input(position) for position in range(len(self.inputs))]
-
-    def shape(self, position: int = 0) -> Shape:
-        return self.builder.nodes[self.input(position)].shape
-
-    def dtype(self, position: int = 0) -> np.dtype:
-        return np.dtype(self.builder.nodes[self.input(position)].dtype)
-
-    def value(self, position: int) -> Array:
-        if self.input(position) not in self.builder.values:
-            raise InputError(f"input {position} is computed, but only a constant is supported")
-        return self.builder.values[self.input(position)]
-
-    def integer_value(self, position: int) -> Array:
-        if self.dtype(position).kind == "f":
-            raise InputError(f"input {position} is a float, but only integers are supported")
-        return self.value(position)
-
-    def attribute(self, name: str) -> Any:
-        if name not in self.attributes:
-            raise InputError(f"the attribute '{name}' is missing")
-        return self.attributes[name]
-
-    def integers(
-        self, position: int, attribute: str, default: Sequence[int] | None = None
-    ) -> list[int]:
-        """A list that new opsets pass as an input and old ones as an attribute."""
-        if self.has(position):
-            return [int(item) for item in self.integer_value(position).ravel()]
-        if default is not None and attribute not in self.attributes:
-            return list(default)
-        return list(self.attribute(attribute))
-
-    def emit(self, op: str, *inputs: int, **attributes: Any) -> int:
-        return self.builder.apply(op, inputs, self.name, **attributes)
-
-    def constant(self, value: Any) -> int:
-        return self.builder.constant(np.asarray(value), self.name)
-
-    def reshaped(self, shape: Sequence[int]) -> int:
-        return self.emit("reshape", self.input(0), shape=tuple(shape))
-
-    def taken(self, node: int, axis: int, indices: Array) -> int:
-        flat = tuple(indices.ravel().tolist())
-        return self.emit("take", node, axis=axis, indices=flat, index_shape=indices.shape)
+def _operands(call: Call, count: int) -> list[int]:
+    if "axis" in call.attributes:
+        raise InputError("broadcasting along 'axis', from before opset 7, is not supported")
+    if len(call.inputs) > count:
+        raise InputError(f"more than {count} inputs are not supported")
+    return [call.input(position) for position in range(count)]
 
 
-Reader = Callable[[Call], int | list[int]]
+def _plain(op: str, count: int, step: int = 1) -> Reader:
+    return lambda call: call.emit(op, *_operands(call, count)[::step])
 
 
-def _axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise InputError(f"axis {axis} is out of range for rank {rank}")
-    return axis % rank
+def _div(call: Call) -> int:
+    operands = _operands(call, 2)
+    if call.dtype().kind == "f":
+        return call.emit("div", *operands)
+    top, bottom = call.symbol(0), call.symbol(1)
+    if bottom.index in call.builder.values and not call.value(1).all():
+        raise InputError("it divides by zero")
+    rounded_down = (top % bottom != 0) & ((top < 0) != (bottom < 0))
+    return (top // bottom + rounded_down).index
 
 
-def _elementwise(op: str, on_integers: Callable[..., Array], arity: int = 2) -> Reader:
+def _mod(call: Call) -> int:
+    operands = _operands(call, 2)
+    magnitudes = all(call.builder.nodes[index].op == "abs" for index in operands)
+    if call.attributes.get("fmod") and not magnitudes:
+        raise InputError("fmod = 1 is not supported, except on the results of Abs")
+    return call.emit("remainder", *operands)
+
+
+def _or(call: Call) -> int:
+    one, other = _operands(call, 2)
+    return call.emit("where", one, call.constant(True), other)
+
+
+def _where(call: Call) -> int:
+    condition, chosen, otherwise = _operands(call, 3)
+    test = call.builder.nodes[condition]
+    if test.op == "less_equal" and _is_zero(call, test.inputs[1]) and _is_zero(call, chosen):
+        # ReLU's derivative as the writer spells it. In this form it can be bounded.
+        return call.emit("relu_backward", otherwise, test.inputs[0])
+    return call.emit("where", condition, chosen, otherwise)
+
+
+def _is_zero(call: Call, index: int) -> bool:
+    value = call.builder.values.get(index)
+    scalar = value is not None and not value.ndim and value.dtype == call.dtype(2) == np.float32
+    return bool(scalar and not any(call.builder.values[index].tobytes()))
+
+
+def _clip(call: Call) -> int:
+    limits = [
+        (op, call.input(at) if call.has(at) else call.symbol()._like(call.attributes[name]).index)
+        for at, name, op in ((1, "min", "clamp_min"), (2, "max", "clamp_max"))
+        if call.has(at) or name in call.attributes
+    ]
+    if len(limits) > 1:
+        raise InputError("a Clip with both limits is not supported")
+    return call.emit(limits[0][0], call.input(0), limits[0][1]) if limits else call.input(0)
+
+
+def _gelu(call: Call) -> int:
+    approximate = call.text("approximate", "none")
+    return call.emit("gelu", call.input(0), approximate=approximate)
+
+
+def _softmax(op: str) -> Reader:
     def read(call: Call) -> int:
-        if "axis" in call.attributes:
-            raise InputError("broadcasting along 'axis', from before opset 7, is not supported")
-        if call.dtype().kind == "f":
-            return call.emit(op, *map(call.input, range(arity)))
-        return call.constant(on_integers(*map(call.integer_value, range(arity))))
+        if call.opset >= 13:
+            return call.emit(op, call.input(0), axis=call.axis(-1))
+        # Until then, it ran over `axis` and all later axes together.
+        axis = call.axis(1)
+        return call.symbol().flatten(axis)._op(op, axis=axis).reshape(call.shape()).index
 
     return read
 
 
-def _on_integers(function: Callable[..., Array], arity: int) -> Reader:
-    return lambda call: call.constant(function(*map(call.integer_value, range(arity))))
+def _reduction(op: str) -> Reader:
+    def read(call: Call) -> int:
+        axes = call.integers(1, "axes", [])
+        if not axes and call.attributes.get("noop_with_empty_axes"):
+            return call.input(0)
+        return _reduced(call, op, axes or None)
+
+    return read
 
 
-def _truncated_quotient(top: Array, bottom: Array) -> Array:
-    if not bottom.all():
-        raise InputError("it divides by zero")
-    return np.asarray((top - np.fmod(top, bottom)) // bottom)
+def _argmax(call: Call) -> int:
+    if call.attributes.get("select_last_index"):
+        raise InputError("select_last_index is not supported")
+    return _reduced(call, "argmax", [call.axis(0)])
+
+
+def _reduced(call: Call, op: str, axes: Sequence[int] | None) -> int:
+    return call.symbol()._reduced(op, axes, bool(call.attributes.get("keepdims", 1))).index
+
+
+def _layer_normalization(call: Call) -> int:
+    x = call.symbol()
+    if call.attributes.get("stash_type", 1) != 1 or x.dtype != np.float32:
+        raise InputError("a type other than float32 is not supported")
+    bias = call.input(2) if call.has(2) else x._like(0).index
+    axes, eps = tuple(range(call.axis(-1), x.ndim)), call.attributes.get("epsilon", _EPSILON)
+    return call.emit("normalize", x.index, call.input(1), bias, axes=axes, eps=eps)
+
+
+def _batch_normalization(call: Call) -> int:
+    if call.attributes.get("training_mode") or call.output_count > 1:
+        raise InputError("it is in training mode; export the model in evaluation mode")
+    eps = call.attributes.get("epsilon", _EPSILON)
+    return call.emit("batch_norm", *_operands(call, 5), eps=eps)
 
 
 def _gemm(call: Call) -> int:
@@ -142,10 +177,18 @@ def _cast(call: Call) -> int:
     dtype = element_type(call.attribute("to"))
     if dtype == call.dtype():
         return call.input(0)
-    value = call.integer_value(0)
-    if dtype.kind == "f" and value.astype(dtype).tolist() != value.tolist():
-        raise InputError("a cast that rounds is not supported")
-    return call.constant(value.astype(dtype))
+    value = call.builder.values.get(call.input(0))
+    if value is not None and value.dtype.kind != "f":
+        converted = convert(value, dtype)
+        if converted.tolist() == value.tolist():
+            return call.constant(converted)
+    return call.emit("cast", call.input(0), to=dtype.name)
+
+
+def _range(call: Call) -> int:
+    start, stop, step = (call.integer_value(position).item() for position in range(3))
+    require_shape((len(range(start, stop, step)),))
+    return call.constant(np.arange(start, stop, step, call.dtype()))
 
 
 def _dropout(call: Call) -> int:
@@ -167,105 +210,35 @@ def _reduce_prod(call: Call) -> int:
     return call.constant(np.prod(call.integer_value(0), tuple(axes) or None, keepdims=keep))
 
 
-def _flatten(call: Call) -> int:
-    shape, axis = call.shape(), call.attributes.get("axis", 1)
-    if axis != len(shape):
-        axis = _axis(axis, len(shape))
-    return call.reshaped([math.prod(shape[:axis]), math.prod(shape[axis:])])
-
-
-def _reshape(call: Call) -> int:
-    sizes = call.integers(1, "shape")
-    if not call.attributes.get("allowzero"):
-        sizes = [size or call.shape()[axis] for axis, size in enumerate(sizes)]
-    known = math.prod(size for size in sizes if size != -1)
-    if known and sizes.count(-1) == 1:
-        sizes[sizes.index(-1)] = math.prod(call.shape()) // known
-    return call.reshaped(sizes)
-
-
-def _squeeze(call: Call) -> int:
-    shape = call.shape()
-    ones = [axis for axis, size in enumerate(shape) if size == 1]
-    axes = {_axis(axis, len(shape)) for axis in call.integers(1, "axes", []) or ones}
-    return call.reshaped([size for axis, size in enumerate(shape) if axis not in axes])
-
-
-def _unsqueeze(call: Call) -> int:
-    sizes, axes = list(call.shape()), call.integers(1, "axes")
-    for axis in sorted([_axis(axis, len(sizes) + len(axes)) for axis in axes]):
-        sizes.insert(axis, 1)
-    return call.reshaped(sizes)
-
-
-def _transpose(call: Call) -> int:
-    axes = call.attributes.get("perm", reversed(range(len(call.shape()))))
-    return call.emit("transpose", call.input(0), axes=tuple(axes))
-
-
-def _expand(call: Call) -> int:
-    shape = broadcast(call.shape(), tuple(call.integers(1, "shape")))
-    return call.emit("broadcast", call.input(0), shape=shape)
-
-
-def _concat(call: Call) -> int:
-    axis = _axis(call.attribute("axis"), len(call.shape()))
-    return call.emit("concat", *call.all_inputs(), axis=axis)
-
-
-def _gather(call: Call) -> int:
-    axis = _axis(call.attributes.get("axis", 0), len(call.shape()))
-    return call.taken(call.input(0), axis, call.integer_value(1))
-
-
-def _slice(call: Call) -> int:
-    node, shape = call.input(0), call.shape()
-    starts, ends = call.integers(1, "starts"), call.integers(2, "ends")
-    axes = call.integers(3, "axes", range(len(starts)))
-    steps = call.integers(4, "steps", [1] * len(starts))
-    for start, end, axis, step in zip(starts, ends, axes, steps, strict=True):
-        axis = _axis(axis, len(shape))
-        # Going backwards, ONNX clamps a start before the axis to 0, where Python takes nothing.
-        node = call.taken(node, axis, np.arange(shape[axis])[max(start, -shape[axis]) : end : step])
-    return node
-
-
-def _split(call: Call) -> list[int]:
-    axis = _axis(call.attributes.get("axis", 0), len(call.shape()))
-    length = call.shape()[axis]
-    sizes = call.integers(1, "split", [-(-length // call.output_count)] * call.output_count)
-    pieces = np.split(np.arange(length), np.cumsum(sizes)[:-1])
-    return [call.taken(call.input(0), axis, piece) for piece in pieces]
-
-
 READERS: dict[str, Reader] = {
-    "Add": _elementwise("add", np.add),
+    **{onnx: _plain(op, count) for op, (onnx, count) in PLAIN.items()},
+    **LAYOUT_READERS,
+    **SPATIAL_READERS,
+    "And": lambda call: call.emit("where", *_operands(call, 2), call.constant(False)),
+    "ArgMax": _argmax,
+    "BatchNormalization": _batch_normalization,
     "Cast": _cast,
-    "Concat": _concat,
+    "Clip": _clip,
     "Constant": _constant,
     "ConstantOfShape": _constant_of_shape,
-    "Div": _elementwise("div", _truncated_quotient),
+    "Div": _div,
     "Dropout": _dropout,
-    "Equal": _on_integers(np.equal, 2),
-    "Expand": _expand,
-    "Flatten": _flatten,
-    "Gather": _gather,
+    "Gelu": _gelu,
     "Gemm": _gemm,
-    "Identity": lambda call: call.input(0),
-    "MatMul": lambda call: call.emit("matmul", call.input(0), call.input(1)),
-    "Mul": _elementwise("mul", np.multiply),
-    "Neg": _elementwise("neg", np.negative, 1),
-    "Range": _on_integers(np.arange, 3),
+    "Greater": _plain("less", 2, step=-1),
+    "GreaterOrEqual": _plain("less_equal", 2, step=-1),
+    "LayerNormalization": _layer_normalization,
+    "LogSoftmax": _softmax("log_softmax"),
+    "Mod": _mod,
+    "Not": lambda call: (~call.symbol()).index,
+    "Or": _or,
+    "Range": _range,
+    "ReduceMax": _reduction("max"),
+    "ReduceMean": _reduction("mean"),
     "ReduceProd": _reduce_prod,
-    "Relu": lambda call: call.emit("relu", call.input(0)),
-    "Reshape": _reshape,
+    "ReduceSum": _reduction("sum"),
     "Shape": _shape,
     "Size": lambda call: call.constant(np.int64(math.prod(call.shape()))),
-    "Slice": _slice,
-    "Split": _split,
-    "Squeeze": _squeeze,
-    "Sub": _elementwise("sub", np.subtract),
-    "Transpose": _transpose,
-    "Unsqueeze": _unsqueeze,
-    "Where": _on_integers(np.where, 3),
+    "Softmax": _softmax("softmax"),
+    "Where": _where,
 }

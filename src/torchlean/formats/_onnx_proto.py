@@ -22,16 +22,20 @@ _TYPES = {
     6: ("int32", "int32_data"),
     7: ("int64", "int64_data"),
     9: ("bool", "int32_data"),
+    10: ("float16", "int32_data"),
     11: ("float64", "double_data"),
     12: ("uint32", "uint64_data"),
     13: ("uint64", "uint64_data"),
 }
+DETACHED = "torchlean: no derivative flows through this node"
+"""The description of an Identity that stands for `detach`."""
+
 # AttributeProto.AttributeType: the field that holds the value.
 _ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints"}
 
 
 @functools.cache
-def _messages() -> Any:
+def messages() -> Any:
     """Only the message classes: all of `import onnx` takes longer than most verifications."""
     name = "onnx.onnx_ml_pb2"
     package = None if name in sys.modules else importlib.util.find_spec("onnx")
@@ -46,7 +50,7 @@ def _messages() -> Any:
 
 def parse_model(data: bytes) -> Any:
     try:
-        model = _messages().ModelProto.FromString(data)
+        model = messages().ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError):
         raise InputError("not an ONNX model, or a damaged one") from None
     if not model.graph.output:
@@ -56,9 +60,29 @@ def parse_model(data: bytes) -> Any:
 
 def element_type(code: int) -> np.dtype:
     if code not in _TYPES:
-        names = {number: name for name, number in _messages().TensorProto.DataType.items()}
+        names = {number: name for name, number in messages().TensorProto.DataType.items()}
         raise InputError(f"type {names.get(code, str(code)).lower()} is not supported")
     return np.dtype(_TYPES[code][0])
+
+
+def type_code(dtype: str) -> int:
+    for code, (name, _) in _TYPES.items():
+        if name == dtype:
+            return code
+    raise InputError(f"{dtype} cannot be written in this format")
+
+
+def make_tensor(value: Array, name: str = "") -> Any:
+    data = value.astype(value.dtype.newbyteorder("<")).tobytes()
+    code = type_code(value.dtype.name)
+    return messages().TensorProto(name=name, dims=value.shape, data_type=code, raw_data=data)
+
+
+def make_attribute(name: str, value: Any) -> Any:
+    field = {float: "f", int: "i", bool: "i", str: "s", np.ndarray: "t"}.get(type(value), "ints")
+    (code,) = (code for code, known in _ATTRIBUTE_FIELDS.items() if known == field)
+    stored: Any = {"f": float, "i": int, "s": str.encode, "t": make_tensor, "ints": list}[field]
+    return messages().AttributeProto(name=name, type=code, **{field: stored(value)})
 
 
 def tensor_value(tensor: Any) -> Array:
@@ -70,6 +94,8 @@ def tensor_value(tensor: Any) -> Array:
             raise ValueError
         if tensor.HasField("raw_data"):
             flat = np.frombuffer(tensor.raw_data, dtype.newbyteorder("<")).astype(dtype)
+        elif dtype == np.float16:
+            flat = np.array(tensor.int32_data, np.uint16).view(dtype)
         else:
             flat = np.array(getattr(tensor, _TYPES[tensor.data_type][1]), dtype)
         return flat.reshape(tuple(tensor.dims))

@@ -115,7 +115,7 @@ def _windowed(shapes: Shapes, attributes: Attributes) -> bool:
         return False
     sizes, padding = attributes.get("size", shape[-rank:]), attributes.get("padding", [()] * rank)
     padded = math.prod(size + sum(pair) for size, pair in zip(sizes, padding, strict=True))
-    return bool(math.prod(shape[:-rank][:2]) * padded <= MAX_SIZE)
+    return bool(padded <= MAX_SIZE)
 
 
 def _overlapped(shapes: Shapes, attributes: Attributes) -> bool:

@@ -1,0 +1,118 @@
+"""One ONNX node being read, and the graph that it joins."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from torchlean._errors import InputError
+from torchlean._types import Array, Shape
+from torchlean.formats._checked import CheckedBuilder
+from torchlean.formats._signatures import require_valid
+from torchlean.ops._builder import Symbol
+from torchlean.ops._indexing import slice_ranges
+from torchlean.ops._op import normal_axis
+from torchlean.ops._registry import OPS
+from torchlean.storage._scalars import is_discrete
+
+
+class OnnxBuilder(CheckedBuilder):
+    """Integer arithmetic on constants, as on shapes, is exact and leaves no node."""
+
+    reading = ""
+    """The name of the ONNX node, which all that is made for it bears."""
+
+    def constant(self, value: Array, name: str = "") -> int:
+        return super().constant(value, name or self.reading)
+
+    def apply(self, op_name: str, inputs: Sequence[int], name: str = "", **attributes: Any) -> int:
+        values = [self.values[index] for index in inputs if index in self.values]
+        if len(values) == len(inputs) and all(is_discrete(value.dtype) for value in values):
+            require_valid(op_name, [self.nodes[index] for index in inputs], attributes)
+            if is_discrete(OPS[op_name].dtype([value.dtype for value in values], attributes)):
+                with np.errstate(divide="raise", over="ignore"):
+                    return self.constant(np.asarray(OPS[op_name].evaluate(values, attributes)))
+        return super().apply(op_name, inputs, self.reading, **attributes)
+
+
+@dataclass(frozen=True)
+class Call:
+    """An omitted optional input is None."""
+
+    builder: OnnxBuilder
+    inputs: Sequence[int | None]
+    attributes: dict[str, Any]
+    output_count: int
+    opset: int
+    description: str
+
+    def has(self, position: int) -> bool:
+        return position < len(self.inputs) and self.inputs[position] is not None
+
+    def input(self, position: int) -> int:
+        node = self.inputs[position] if self.has(position) else None
+        if node is None:
+            raise InputError(f"input {position} is missing")
+        return node
+
+    def all_inputs(self) -> list[int]:
+        return [self.input(position) for position in range(len(self.inputs))]
+
+    def symbol(self, position: int = 0) -> Symbol:
+        return Symbol(self.builder, self.input(position))
+
+    def axis(self, default: int | None = None) -> int:
+        given = self.attribute("axis") if default is None else self.attributes.get("axis", default)
+        return normal_axis(given, len(self.shape()))
+
+    def shape(self, position: int = 0) -> Shape:
+        return self.builder.nodes[self.input(position)].shape
+
+    def dtype(self, position: int = 0) -> np.dtype:
+        return np.dtype(self.builder.nodes[self.input(position)].dtype)
+
+    def value(self, position: int) -> Array:
+        if self.input(position) not in self.builder.values:
+            raise InputError(f"input {position} is computed, but only a constant is supported")
+        return self.builder.values[self.input(position)]
+
+    def integer_value(self, position: int) -> Array:
+        if self.dtype(position).kind == "f":
+            raise InputError(f"input {position} is a float, but only integers are supported")
+        return self.value(position)
+
+    def attribute(self, name: str) -> Any:
+        if name not in self.attributes:
+            raise InputError(f"the attribute '{name}' is missing")
+        return self.attributes[name]
+
+    def text(self, name: str, default: str) -> str:
+        value = self.attributes.get(name, default)
+        return value.decode() if isinstance(value, bytes) else str(value)
+
+    def integers(
+        self, position: int, attribute: str, default: Sequence[int] | None = None
+    ) -> list[int]:
+        """A list that new opsets pass as an input and old ones as an attribute."""
+        if self.has(position):
+            return [int(item) for item in self.integer_value(position).ravel()]
+        if default is not None and attribute not in self.attributes:
+            return list(default)
+        return list(self.attribute(attribute))
+
+    def emit(self, op: str, *inputs: int, **attributes: Any) -> int:
+        return self.builder.apply(op, inputs, **attributes)
+
+    def constant(self, value: Any) -> int:
+        return self.builder.constant(np.asarray(value))
+
+    def reshaped(self, shape: Sequence[int]) -> int:
+        return self.emit("reshape", self.input(0), shape=tuple(shape))
+
+    def sliced(self, parts: dict[int, slice]) -> int:
+        key = [parts.get(axis, slice(None)) for axis in range(len(self.shape()))]
+        return self.symbol()._sliced(slice_ranges(self.shape(), key)).index
+
+
+Reader = Callable[[Call], int | list[int]]
