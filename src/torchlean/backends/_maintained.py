@@ -1,16 +1,12 @@
 """The capsules and profiles that we maintain. Every op in the registry gets its capsules here."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
-import numpy as np
-
 from torchlean._errors import InputError
-from torchlean._types import Array
+from torchlean.backends._blas import blas_matmul
 from torchlean.backends._capsule import ON_THE_TAPE, SUITE, Capsule, Contract, device_name
 from torchlean.backends._selection import NEED_NO_VJP, Profile
-from torchlean.ops._op import Attributes
 from torchlean.ops._registry import OPS
 
 PROFILES = ("checked_cpu", "checked_cuda", "blas_cpu", "aten_cpu")
@@ -77,11 +73,6 @@ def _blas() -> list[Capsule]:
 
     composed = [unordered(op, "torchlean") for op in _MADE_OF_PRODUCTS]
     return [replace(unordered("matmul", "blas"), kernel=blas_matmul), *composed]
-
-
-def blas_matmul(operands: Sequence[Array], attributes: Attributes) -> Array:
-    with np.errstate(all="ignore"):
-        return np.asarray(np.matmul(operands[0], operands[1]), order="C")
 
 
 def _aten(op: str, device: str) -> Capsule:

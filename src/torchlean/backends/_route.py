@@ -10,8 +10,8 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array
+from torchlean.backends._blas import blas_matmul
 from torchlean.backends._capsule import Capsule
-from torchlean.backends._maintained import blas_matmul
 from torchlean.backends._native._engine import Foreign, Kernel, run_native
 from torchlean.backends._report import announce
 from torchlean.backends._selection import Profile

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Self
 
 from torchlean._errors import InputError
+from torchlean.backends._blas import blas_matmul
 from torchlean.backends._capsule import BUILT_IN, SLOTS, Capsule, device_name
 from torchlean.ops._composite import Composite
 from torchlean.ops._registry import OPS
@@ -96,7 +97,7 @@ class Profile:
         """Whether a user's kernel, which any composite op may expand into, sums as it likes."""
         return any(
             capsule.kernel is not None
-            and capsule.provider != "blas"  # its module lists the ops that are made of it
+            and capsule.kernel is not blas_matmul  # its module lists the ops that are made of it
             and capsule.reduction == "implementation-defined"
             and self._first(capsule.op) is capsule
             for _, module in self.modules

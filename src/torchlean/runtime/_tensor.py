@@ -54,7 +54,7 @@ class Tensor(Value):
         if storage is self._storage:
             return self
         moved = type(self)(storage, self.shape, self.dtype)
-        use = Use((self,), {"shape": self.shape}, moved)
+        use: Use[Tensor] = Use((self,), {"shape": self.shape}, moved)
         if LISTENERS.tracer is not None:
             LISTENERS.tracer.record(OPS["reshape"], use)
         for tape in LISTENERS.tapes:
@@ -82,7 +82,7 @@ class Tensor(Value):
             storage = run_op(definition, storages, shapes, attributes, dtype)
         result = type(self)(storage, shape, dtype)
         if tapes or tracer is not None:
-            use = Use(operands, attributes, result)
+            use: Use[Tensor] = Use(operands, attributes, result)
             if tracer is not None:
                 tracer.record(definition, use)
             for tape in tapes:

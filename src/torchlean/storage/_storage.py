@@ -18,7 +18,7 @@ T = TypeVar("T")
 _OWN: dict[type, type["Storage"]] = {}
 _LOCK = threading.RLock()
 """Held from deciding that a buffer may be read or written until that is done."""
-_MOST_RESERVED = 2**24
+_MOST_RESERVED = 2**20
 """Capacity cannot be observed, not even by running out of memory."""
 
 
@@ -282,7 +282,7 @@ def adopt(elements: Array, dtype: DType) -> Storage:
         return _encoded(elements, dtype)
     else:
         made = object.__new__(Generic)
-    elements.setflags(False)
+    elements.setflags(False)  # type: ignore[call-arg]  # the keyword costs three times as much
     made.dtype, made._flat, made._history, made._size = dtype, elements, None, elements.size
     return made
 

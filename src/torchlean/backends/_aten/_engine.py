@@ -9,7 +9,7 @@ import torch
 
 from torchlean._errors import InputError, describe
 from torchlean._types import Shape
-from torchlean.backends._aten import _layout, _normalization, _pointwise, _spatial, _sums
+from torchlean.backends._aten import _layout, _normalization, _pointwise, _products, _spatial, _sums
 from torchlean.backends._aten._calls import Lowering, Term
 from torchlean.backends._aten._device import TORCH_TYPES, Device, OnDevice
 from torchlean.backends._aten._program import Program
@@ -21,7 +21,8 @@ from torchlean.ops._registry import OPS
 from torchlean.storage._scalars import DType
 from torchlean.storage._storage import Storage
 
-RULES = _pointwise.RULES | _layout.RULES | _sums.RULES | _normalization.RULES | _spatial.RULES
+_FAMILIES = (_pointwise, _layout, _products, _sums, _normalization, _spatial)
+RULES = {op: rule for family in _FAMILIES for op, rule in family.RULES.items()}
 
 
 class Engine:

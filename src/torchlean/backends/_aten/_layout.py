@@ -8,6 +8,7 @@ from torch import Tensor
 from torchlean._types import Shape
 from torchlean.backends._aten._calls import Rule, Site, Term
 from torchlean.backends._aten._device import download
+from torchlean.backends._aten._pointwise import elementwise
 from torchlean.ops._indexing import Ranges
 from torchlean.ops._selection import require_in_range
 from torchlean.storage._scalars import INT64
@@ -46,6 +47,39 @@ def _place(site: Site, x: Term, fill: Term) -> Term:
     if reversed_axes:
         x = site.call(torch.flip, x, reversed_axes, shape=x.shape)
     return site.call(_placed, x, fill, site.shape, ranges)
+
+
+_plain_add = elementwise(torch.add)
+
+
+def _add(site: Site, left: Term, right: Term) -> Term | None:
+    """The derivative of a split adds up pieces, each placed among zeros. One buffer will do."""
+    ours, theirs = _pieces(site, left), _pieces(site, right)
+    if ours and theirs and all(_apart(a, b) for a in ours[1::2] for b in theirs[1::2]):
+        return site.call(_assembled, site.shape, *ours, *theirs)
+    return _plain_add(site, left, right)
+
+
+def _pieces(site: Site, term: Term) -> tuple[Any, ...]:
+    """Values and their ranges, in turn, if the rest of `term` is known to be zero."""
+    function, arguments = term.call.function, term.call.arguments
+    if term.shape != site.shape:
+        return ()
+    if function is _placed and arguments[1] is term._like(0).call:
+        return arguments[0], arguments[3]
+    return arguments[1:] if function is _assembled else ()
+
+
+def _apart(one: Ranges, other: Ranges) -> bool:
+    axes = zip(one, other, strict=True)
+    return any(a + (n - 1) * s < b or b + (m - 1) * t < a for (a, n, s), (b, m, t) in axes)
+
+
+def _assembled(shape: Shape, *pieces: Any) -> Any:
+    whole = pieces[0].new_zeros(shape)
+    for x, ranges in zip(pieces[::2], pieces[1::2], strict=True):
+        _part(whole, ranges).add_(x)  # a copy would keep a −0 that the sum turns into +0
+    return whole
 
 
 def _joined(axis: int, *parts: Tensor) -> Tensor:
@@ -98,6 +132,7 @@ RULES: dict[str, Rule] = {
     "broadcast": lambda site, x: site.view(torch.broadcast_to, x, site.shape),
     "slice": _slice,
     "place": _place,
+    "add": _add,
     "concat": lambda site, *parts: site.call(_joined, site["axis"], *parts),
     "windows": lambda site, x: site.view(_windows, x, site.shape, site["stride"], site["dilation"]),
     "gather": _gather,

@@ -110,7 +110,7 @@ def _normalize_weight_backward(site: Site, cotangent: Term, x: Term, weight: Ter
 
 
 def _batch_norm(eps: float, *operands: Tensor) -> Any:
-    return torch.native_batch_norm(*operands, False, 0.0, eps)[0]  # type: ignore[call-arg]
+    return aten.native_batch_norm.default(*operands, False, 0.0, eps)[0]
 
 
 RULES: dict[str, Rule] = {

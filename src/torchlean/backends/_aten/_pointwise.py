@@ -25,7 +25,7 @@ def fused(rule: Rule) -> Rule:
     return checked
 
 
-def _plain(function: Callable[..., Tensor]) -> Rule:
+def elementwise(function: Callable[..., Tensor]) -> Rule:
     """`function` takes `out`. The first full-sized operand decides the result's strides."""
 
     def into(position: int) -> Callable[..., Tensor]:
@@ -93,16 +93,18 @@ def _shifted(words: Tensor, places: int) -> Tensor:
 
 
 _SAME_NAME = (
-    *("add", "sub", "neg", "mul", "div", "pow", "floor", "abs", "sqrt", "complex"),
+    *("sub", "neg", "mul", "div", "pow", "floor", "abs", "sqrt", "complex"),
     *("exp", "log", "sin", "cos", "tanh", "erf", "less", "less_equal"),
 )
 
 RULES: dict[str, Rule] = {
-    **{name: _plain(getattr(torch, name)) for name in _SAME_NAME},
-    **{name: fused(_plain(getattr(torch, name))) for name in ("sigmoid", "maximum", "minimum")},
-    "equal": _plain(torch.eq),
-    "shift_left": _plain(torch.bitwise_left_shift),
-    "shift_right": _plain(torch.bitwise_right_shift),
+    **{name: elementwise(getattr(torch, name)) for name in _SAME_NAME},
+    **{
+        name: fused(elementwise(getattr(torch, name))) for name in ("sigmoid", "maximum", "minimum")
+    },
+    "equal": elementwise(torch.eq),
+    "shift_left": elementwise(torch.bitwise_left_shift),
+    "shift_right": elementwise(torch.bitwise_right_shift),
     "floor_divide": _dividing(torch.floor_divide),
     "remainder": _dividing(torch.remainder),
     "where": lambda site, *operands: site.call(torch.where, *operands),
@@ -111,8 +113,8 @@ RULES: dict[str, Rule] = {
     "conj": lambda site, x: site.view(torch.conj_physical, x),
     "real": lambda site, x: site.view(torch.real, x),
     "imag": lambda site, x: site.view(torch.imag, x),
-    "relu": _plain(_relu),
-    "relu_backward": fused(_plain(_relu_backward)),
+    "relu": elementwise(_relu),
+    "relu_backward": fused(elementwise(_relu_backward)),
     # Beyond 40, log(1 + eˣ) rounds to x in float64 too.
     "softplus": fused(lambda site, x: site.call(torch.nn.functional.softplus, x, 1, 40)),
     "gelu": _with_approximation(torch.nn.functional.gelu),

@@ -39,7 +39,7 @@ def _up_to_rank_3(rule: Rule) -> Rule:
 
 
 def _memory_format(site: Site) -> torch.memory_format:
-    """A CPU convolves and pools much faster with the channels innermost; cuDNN's float32 does not."""
+    """A CPU convolves and pools much faster with the channels innermost."""
     innermost = site.lowering.device.name == "cpu" and len(site["stride"]) == 2
     return torch.channels_last if innermost else torch.contiguous_format
 

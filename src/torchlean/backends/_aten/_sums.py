@@ -1,4 +1,4 @@
-"""Products and reductions."""
+"""Reductions, and the other kernels that accumulate."""
 
 from typing import Any
 
@@ -12,37 +12,7 @@ from torchlean.backends._aten._pointwise import fused
 from torchlean.backends._aten._settings import fixed_order
 from torchlean.backends._determinism import is_deterministic
 from torchlean.ops._windows import offsets
-from torchlean.storage._scalars import is_discrete, kind
-
-
-def _matmul(site: Site, left: Term, right: Term) -> Term:
-    if is_discrete(site.dtype):
-        return site.call(_integer_product, left, right, site.shape)
-    return site.call(torch.matmul, left, right, is_product=True)
-
-
-def _integer_product(left: Tensor, right: Tensor, shape: Shape) -> Tensor:
-    """cuBLAS has none."""
-    left = left if left.ndim > 1 else left.unsqueeze(0)
-    right = right if right.ndim > 1 else right.unsqueeze(1)
-    batch = torch.broadcast_shapes(left.shape[:-2], right.shape[:-2])  # type: ignore[no-untyped-call]
-    total = left.new_zeros((*batch, left.shape[-2], right.shape[-1]))
-    for term in range(left.shape[-1]):
-        total += left.narrow(-1, term, 1) * right.narrow(-2, term, 1)
-    return total.reshape(shape)
-
-
-def _gemm(site: Site, left: Term, right: Term, bias: Term | None = None) -> Term | None:
-    # BLAS does not read what it multiplies by zero, so a NaN there would be lost.
-    if bias is None or not (site["alpha"] and site["beta"]):
-        return None
-    left = left.T if site["transpose_a"] else left
-    right = right.T if site["transpose_b"] else right
-    return site.call(_addmm, bias, left, right, site["alpha"], site["beta"], is_product=True)
-
-
-def _addmm(bias: Tensor, left: Tensor, right: Tensor, alpha: float, beta: float) -> Tensor:
-    return torch.addmm(bias, left, right, alpha=alpha, beta=beta)
+from torchlean.storage._scalars import kind
 
 
 def _reduction(function: Any) -> Rule:
@@ -59,10 +29,8 @@ def _max(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
     return largest.add_(0) if x.is_floating_point() else largest
 
 
-def _argmax(site: Site, x: Term) -> Term:
-    return site.call(
-        torch.argmax, x.to("uint8") if kind(x.dtype) == "b" else x, *site["axes"], True
-    )
+def _sortable(x: Term) -> Term:
+    return x.to("uint8") if kind(x.dtype) == "b" else x
 
 
 def _top_k_mask(x: Tensor, k: int) -> Tensor:
@@ -100,13 +68,11 @@ def _overlap_add(site: Site, windows: Term) -> Term:
 
 
 RULES: dict[str, Rule] = {
-    "matmul": _matmul,
-    "gemm": fused(_gemm),
     "sum": _reduction(_sum),
     "mean": fused(_reduction(torch.mean)),
     "max": _reduction(_max),
-    "argmax": _argmax,
-    "top_k_mask": lambda site, x: site.call(_top_k_mask, x, site["k"]),
+    "argmax": lambda site, x: site.call(torch.argmax, _sortable(x), *site["axes"], True),
+    "top_k_mask": lambda site, x: site.call(_top_k_mask, _sortable(x), site["k"]),
     "scatter_add": _scatter_add,
     "overlap_add": _overlap_add,
 }
