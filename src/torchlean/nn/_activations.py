@@ -37,7 +37,8 @@ def safe_log(input: Any, eps: Any = 1e-6) -> Tensor:
     """log(softplus(x) + eps), which is finite for every finite x if eps is positive."""
     if isinstance(eps, int | float):
         require_between("safe_log", 0, math.inf, eps=eps)
-    return (softplus(input) + eps).log()
+    shifted: Tensor = softplus(input) + eps
+    return shifted.log()
 
 
 class ReLU(Module):
@@ -135,8 +136,8 @@ def activation_layer(owner: object, activation: Activation) -> Module:
     """A new layer, from a name, a module, a module's class or a function."""
     if isinstance(activation, Module):
         return copy.deepcopy(activation)
-    if isinstance(activation, type) and issubclass(activation, Module):
-        return activation()
+    if isinstance(activation, type):
+        return activation_layer(owner, activation())
     if callable(activation):
         return _Function(activation)
     require_choice(owner, _BY_NAME, activation=activation)

@@ -130,7 +130,7 @@ class MultiheadAttention(Module):
 
     def _extra_keys(self, q: Tensor) -> list[tuple[Tensor, ...]]:
         shape = (len(q), self.num_heads, 1, self.head_dim)
-        learned = [] if self.bias_k is None else [(self.bias_k, self.bias_v)]
+        learned: Any = [] if self.bias_k is None else [(self.bias_k, self.bias_v)]
         extras = [tuple(self._heads(x, True).expand(shape) for x in pair) for pair in learned]
         if self.add_zero_attn:
             extras.append((zeros(shape, dtype=q.dtype),) * 2)

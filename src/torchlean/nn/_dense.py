@@ -110,7 +110,7 @@ class MixtureOfExperts(Module):
         self.router = Linear(in_features, count)
 
     def forward(self, input: Tensor) -> Tensor:
-        scores = self.router(input)
+        scores: Tensor = self.router(input)
         outputs = stack([expert(input) for expert in self.experts], -1)
         require_shape(self, (*input.shape[:-1], "features", len(self.experts)), outputs=outputs)
         if self.top_k == len(self.experts):

@@ -15,7 +15,8 @@ def bernoulli_mask(shape: Sizes, p: Any, *, seed: int | Tensor) -> Tensor:
     """Each entry is true with probability `p`, a number or a tensor."""
     if isinstance(p, int | float):
         require_between("bernoulli_mask", 0, 1, p=p)
-    return rand(shape, seed=seed) < p
+    mask: Tensor = rand(shape, seed=seed) < p
+    return mask
 
 
 def dropout(input: Any, p: float = 0.5, *, seed: int | Tensor) -> Tensor:

@@ -54,7 +54,8 @@ class LearnedPositions(Module):
     def forward(self, input: Tensor, offset: int = 0) -> Tensor:
         end = _end(self, input, self.embedding_dim, offset)
         require(self, end <= self.max_length, f"it has {self.max_length} positions, not {end}")
-        return input + self.weight[offset:end]
+        vectors: Tensor = self.weight[offset:end]
+        return input + vectors
 
 
 class SinusoidalPositions(Module):

@@ -30,11 +30,12 @@ def selective_scan(input: Any, delta: Any, A: Any, B: Any, C: Any, D: Any = None
     require_shape(owner, (*x.shape[:2], A.shape[1]), B=B, C=C)
     decay = (delta.unsqueeze(-1) * A).exp()
     states = _recurrence(decay, (delta * x).unsqueeze(-1) * B.unsqueeze(2))
-    result = (states * C.unsqueeze(2)).sum(-1)
+    result: Tensor = (states * C.unsqueeze(2)).sum(-1)
     if D is None:
         return result
-    require_shape(owner, x.shape[2:], D=tensor(D))
-    return result + x * D
+    skip = tensor(D, x.dtype)
+    require_shape(owner, x.shape[2:], D=skip)
+    return result + x * skip
 
 
 def _recurrence(decay: Tensor, drive: Tensor) -> Tensor:

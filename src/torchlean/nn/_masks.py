@@ -35,7 +35,7 @@ def top_k_mask(input: Any, k: int, dim: int = -1) -> Tensor:
 
 def attention_weights(scores: Tensor, mask: Any, is_causal: bool) -> Tensor:
     """Softmax over the keys. `mask` is true where allowed, or else is added to the scores."""
-    past = np.tri(*scores.shape[-2:], dtype=bool) if is_causal else None
+    past = np.tri(scores.shape[-2], scores.shape[-1], dtype=np.bool_) if is_causal else None
     if mask is None:
         return (scores if past is None else scores.where(past, -math.inf)).softmax(-1)
     allowed = tensor(mask)

@@ -7,10 +7,11 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Shape
-from torchlean.runtime._cell import Cell, Draw, Stateful
+from torchlean.backends._capsule import names_device
+from torchlean.runtime._cell import Cell, Draw, Stateful, assign
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
-from torchlean.storage._scalars import is_discrete, scalar_type
+from torchlean.storage._scalars import is_discrete, scalar_type, type_name
 
 
 class _Member:
@@ -41,9 +42,22 @@ class Buffer(_Member):
         self._cell.persistent = persistent
 
 
+class _DrawnCell(Cell):
+    device = "cpu"
+    just_drawn = False
+    """The latest read through a module was what drew it."""
+    stand_in: Tensor | None = None
+    """What was drawn only because tying has to read a weight. A seed may still replace it."""
+
+    def redraw(self, random: np.random.Generator) -> Tensor:
+        self.stand_in = None
+        self.held = value = super().redraw(random).to(self.device)
+        return value
+
+
 def drawn(shape: Shape, draw: Draw, dtype: Any = "float32", *, trainable: bool = True) -> Any:
     """A parameter, or else a buffer left out of state dicts, that the model's seed decides."""
-    cell = Cell(shape, scalar_type(dtype), draw)
+    cell = _DrawnCell(shape, scalar_type(dtype), draw)
     cell.trainable = cell.persistent = trainable
     return _Member(cell)
 
@@ -67,6 +81,8 @@ class Module(Stateful):
         member = vars(self).get("_member_table", {}).get(name)
         if member is None:
             return object.__getattribute__(self, name)
+        if isinstance(member, _DrawnCell):
+            member.just_drawn = member.published is None
         return member.value if isinstance(member, Cell) else member
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -74,6 +90,8 @@ class Module(Stateful):
         shared = value._cell and value._cell() if isinstance(value, Tensor) else None
         is_buffer = isinstance(present, Cell) and not present.trainable
         if shared and shared.trainable and shared.held is value and not is_buffer:
+            if isinstance(shared, _DrawnCell) and shared.just_drawn:
+                shared.stand_in = value
             value = _Member(shared)  # tied weights
         if isinstance(value, _Member | Module):
             vars(self).pop(name, None)
@@ -143,8 +161,7 @@ class Module(Stateful):
         unknown = [name for name in state if name not in cells]
         if strict and (missing or unknown):
             raise InputError(f"the state does not fit: missing {missing}, unexpected {unknown}")
-        for cell, value in new.items():
-            cell.value = value
+        assign({cell: value.to(_device(cell)) for cell, value in new.items()})
 
     def initialize(self, seed: int) -> Self:
         """Draw the layers' weights and dropout streams anew."""
@@ -153,6 +170,11 @@ class Module(Stateful):
 
     def _draw(self, seed: int, *, again: bool) -> None:
         cells = self._named_cells().values()
+        random_cells = [cell for cell in cells if isinstance(cell, _DrawnCell)]
+        # A model that has not been used yet is the seed's entirely, tied weights included.
+        again = again or all(
+            cell.held is None or cell.held is cell.stand_in for cell in random_cells
+        )
         # A stream for each, so that loading one weight leaves the others as they would be.
         for cell, random in zip(cells, np.random.default_rng(seed).spawn(len(cells)), strict=True):
             if cell.draw is not None and (again or cell.held is None):
@@ -173,11 +195,21 @@ class Module(Stateful):
         return self
 
     def to(self, dtype: Any) -> Self:
-        """Convert every parameter and buffer that is not an integer or a Boolean."""
-        for cell in self._named_cells().values():
-            if not is_discrete(cell.dtype):
-                cell.dtype = scalar_type(dtype)
-                cell.held = None if cell.held is None else cell.held.to(dtype)
+        """Move the parameters and buffers to "cpu", or to "cuda" or "gpu". Or, given a scalar type,
+        convert those that are not integers or Booleans. After an error, nothing has changed."""
+        cells = list(self._named_cells().values())
+        # Raises for a missing device even if no weight has been drawn yet.
+        device = tensor(0).to(dtype).device if names_device(dtype) else None
+        if device is None:
+            if is_discrete(scalar_type(dtype)):
+                raise InputError(f"weights cannot be {type_name(scalar_type(dtype))}")
+            cells = [cell for cell in cells if not is_discrete(cell.dtype)]
+        values = [None if cell.held is None else cell.held.to(dtype) for cell in cells]
+        for cell, value in zip(cells, values, strict=True):
+            if isinstance(cell, _DrawnCell):
+                cell.stand_in = value if cell.held is cell.stand_in else None
+                cell.device = device or cell.device
+            cell.dtype, cell.held = cell.dtype if device else scalar_type(dtype), value
         return self
 
     def extra_repr(self) -> str:
@@ -195,6 +227,10 @@ class Module(Stateful):
 
 def _as_tensor(item: Any) -> Any:
     return tensor(item) if hasattr(item, "__dlpack__") else item
+
+
+def _device(cell: Cell) -> str:
+    return getattr(cell, "device", "cpu") if cell.held is None else cell.held.device
 
 
 def _hides_members(value: Any) -> bool:

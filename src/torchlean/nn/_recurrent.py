@@ -1,5 +1,6 @@
 """RNN, GRU and LSTM. A traced graph holds one copy of the cell for each time step."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
 
@@ -56,8 +57,8 @@ class _Recurrence(Module):
     def _state_sizes(self) -> tuple[int, ...]:
         return (self.hidden_size,)
 
-    def _step(self, weight: Tensor, bias: Tensor | None, projection: Tensor | None) -> Step:
-        raise NotImplementedError
+    @abstractmethod
+    def _step(self, weight: Tensor, bias: Tensor | None, projection: Tensor | None) -> Step: ...
 
     def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
         """From (L, N, input_size), or (N, L, ·) if `batch_first`, or (L, ·), to the last layer's

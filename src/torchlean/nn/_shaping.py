@@ -23,16 +23,18 @@ def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: Any = Non
     require("pad", fits, f"{list(pad)} is not a pair for each last axis of {list(x.shape)}")
     require("pad", mode == "constant" or not value, f"mode {mode} takes no value")
     pairs = [(int(a), int(b)) for a, b in zip(pad[-2::-2], pad[::-2], strict=True)]
-    for axis, (before, after) in enumerate(pairs, x.ndim - len(pairs)):
-        size, grown = x.shape[axis], (max(before, 0), max(after, 0))
+    axes, added = range(-len(pairs), 0), [(max(a, 0), max(b, 0)) for a, b in pairs]
+    if mode == "constant":
+        x = x._padded(added, 0 if value is None else value)
+    for axis, grown, (before, after) in zip(axes, added, pairs, strict=True):
+        size = x.shape[axis]
         if mode != "constant" and any(grown):
             most = {"reflect": size - 1, "circular": size}.get(mode, max(grown) if size else 0)
             require("pad", max(grown) <= most, f"{mode} cannot add {max(grown)} to size {size}")
-            x = x[(*[slice(None)] * axis, np.pad(np.arange(size), grown, _NUMPY_MODES[mode]))]
+            sources = np.pad(np.arange(size), grown, _NUMPY_MODES[mode])
+            x = x[(..., sources, *[slice(None)] * (-axis - 1))]
         x = x.narrow(axis, max(-before, 0), x.shape[axis] + min(before, 0) + min(after, 0))
-    if mode != "constant":
-        return x
-    return x._padded([(max(a, 0), max(b, 0)) for a, b in pairs], 0 if value is None else value)
+    return x
 
 
 def one_hot(input: Any, num_classes: int) -> Tensor:

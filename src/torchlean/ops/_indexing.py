@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from torchlean._errors import InputError
-from torchlean._types import Shape
+from torchlean._types import Array, Shape
 from torchlean.ops._op import V, broadcast
 from torchlean.ops._operators import Operators
 from torchlean.storage._scalars import INT64, kind
@@ -28,7 +28,7 @@ def as_slices(ranges: Ranges) -> tuple[slice, ...]:
 
 
 def index(value: V, key: Any) -> V:
-    parts = _spelled_out(key if isinstance(key, tuple) else (key,), value.ndim)
+    parts = _spelled_out(key if isinstance(key, tuple) else (key,), value.shape)
     fancy = any(isinstance(part, np.ndarray | Operators) for part in parts)
     slices: list[slice] = []
     picks: dict[int, Any] = {}
@@ -52,26 +52,48 @@ def index(value: V, key: Any) -> V:
     return _pick(basic, picks) if picks else basic
 
 
-def _spelled_out(key: tuple[Any, ...], rank: int) -> list[Any]:
+class _MaskAxis(NamedTuple):
+    positions: Array
+    size: int
+
+
+def _spelled_out(key: tuple[Any, ...], shape: Shape) -> list[Any]:
     """With positions for masks, and slices for the ellipsis and the axes left out."""
     parts: list[Any] = []
     for part in key:
-        if part is None or part is Ellipsis or isinstance(part, slice | int | np.integer):
+        if part is None or part is Ellipsis or type(part) is int or isinstance(part, np.integer):
             parts.append(part)
+        elif isinstance(part, slice):
+            parts.append(_checked(part))
         elif isinstance(part, Operators) and kind(part.dtype) in "iu":
             parts.append(part.to(INT64))
         elif (array := np.asarray(part)).dtype == bool:
-            parts.extend(array.nonzero())
+            if not array.ndim:
+                raise InputError("a mask needs an axis")
+            parts.extend(map(_MaskAxis, array.nonzero(), array.shape))
         elif array.dtype.kind in "iu" or not array.size:
             parts.append(array.astype(np.int64))
         else:
             raise InputError(f"an index must be an integer or a mask, not {array.dtype}")
-    spare = rank - sum(part is not None and part is not Ellipsis for part in parts)
+    spare = len(shape) - sum(part is not None and part is not Ellipsis for part in parts)
     gaps = [at for at, part in enumerate(parts) if part is Ellipsis] or [len(parts)]
     if spare < 0 or len(gaps) > 1:
         raise InputError("there are too many indices")
     parts[gaps[0] : gaps[0] + 1] = [slice(None)] * spare
-    return parts
+    for part, size in zip((part for part in parts if part is not None), shape, strict=True):
+        if isinstance(part, _MaskAxis) and part.size != size:
+            raise InputError(f"a mask of size {part.size} does not fit an axis of size {size}")
+    return [part.positions if isinstance(part, _MaskAxis) else part for part in parts]
+
+
+def _checked(part: slice) -> slice:
+    try:
+        part.indices(0)
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError(f"{part} must hold integers, and a step other than 0") from None
+    return part
 
 
 def _in_range(positions: Any, size: int) -> Any:

@@ -42,6 +42,8 @@ class Value(Operators):
     def flatten(self, start_dim: int = 0, end_dim: int = -1) -> Self:
         shape = self.shape or (1,)
         first, last = normal_axis(start_dim, len(shape)), normal_axis(end_dim, len(shape)) + 1
+        if first >= last:
+            raise InputError(f"flatten: axis {start_dim} comes after axis {end_dim}")
         return self.reshape(*shape[:first], math.prod(shape[first:last]), *shape[last:])
 
     def unsqueeze(self, dim: int) -> Self:
@@ -94,6 +96,8 @@ class Value(Operators):
         return [self.narrow(dim, sum(sizes[:at]), size) for at, size in enumerate(sizes)]
 
     def chunk(self, chunks: int, dim: int = 0) -> list[Self]:
+        if chunks < 1:
+            raise InputError(f"chunk: there must be at least one chunk, not {chunks}")
         return self.split(-(-self.shape[normal_axis(dim, self.ndim)] // chunks), dim)
 
     def gather(self, dim: int, index: Any) -> Self:
@@ -117,7 +121,8 @@ class Value(Operators):
 
     def var(self, dim: Dims = None, keepdim: bool = False, *, correction: int = 1) -> Self:
         count = math.prod(self.shape[axis] for axis in self._axes(dim))
-        return (self - self.mean(dim, True)).square().sum(dim, keepdim) / (count - correction)
+        centred = self - self.mean(dim, True)
+        return (centred * centred.conj()).real.sum(dim, keepdim) / max(count - correction, 0)
 
     def std(self, dim: Dims = None, keepdim: bool = False, *, correction: int = 1) -> Self:
         return self.var(dim, keepdim, correction=correction).sqrt()

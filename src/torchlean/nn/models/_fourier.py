@@ -81,7 +81,8 @@ class _SpectralConv(Module):
             pair = _along(axis, pair, matrix.T)
         # A frequency stands for its mirror image too, unless it is its own.
         back = (last * np.where(2 * kept % size == 0, 1, 2)).T / math.prod(input.shape[1:-1])
-        return (pair[0] @ back.real - pair[1] @ back.imag).mT
+        output: Tensor = pair[0] @ back.real - pair[1] @ back.imag
+        return output.mT
 
     def _mixed(self, pair: Pair) -> Pair:
         rank = len(self.modes)

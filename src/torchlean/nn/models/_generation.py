@@ -1,6 +1,7 @@
 """What models of the next token share."""
 
 import math
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,9 @@ class LanguageModel(Module):
     context_length: int | None = None
     head: Module
 
+    @abstractmethod
     def _features(self, tokens: Tensor) -> Any:
-        raise NotImplementedError
+        """What `head` turns into logits."""
 
     def forward(self, input: Tensor) -> Any:
         require_shape(self, ("N", "L"), input=input)
