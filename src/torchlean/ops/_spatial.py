@@ -55,6 +55,12 @@ class ConvTranspose(Composite):
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         y, weight = operands[:2]
+        spans = zip(weight.shape[2:], attributes["dilation"], attributes["padding"], strict=True)
+        margins = tuple(((n - 1) * d - a, (n - 1) * d - b) for n, d, (a, b) in spans)
+        if max(attributes["stride"]) == 1 and min(map(min, margins)) >= 0:
+            # A convolution itself, which needs no room for overlapping windows.
+            geometry = _geometry(attributes) | {"padding": margins}
+            return y._op("conv", _mirrored(weight, attributes), *operands[2:], **geometry)
         columns = _filters(weight, attributes).mT @ _grouped(y, attributes)
         channels = weight.shape[1] * attributes["groups"]
         windows = columns.reshape(y.shape[0], channels, *weight.shape[2:], *y.shape[2:])
@@ -80,8 +86,16 @@ class ConvWeightBackward(Composite):
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         x, y = operands
-        each = _grouped(y, attributes) @ _columns(x, attributes["kernel"], attributes).mT
-        return each.sum(0).reshape(self.shape([x.shape, y.shape], attributes))
+        kernel, groups = attributes["kernel"], attributes["groups"]
+        terms = y.shape[0] * math.prod(y.shape[2:])
+        left = (
+            _grouped(y, attributes).permute(1, 2, 0, 3).reshape(groups, y.shape[1] // groups, terms)
+        )
+        windows = unfold(x, kernel, attributes)
+        inner = len(kernel) + 2
+        by_weight = windows.permute(*range(1, inner), 0, *range(inner, windows.ndim))
+        right = by_weight.reshape(groups, x.shape[1] // groups * math.prod(kernel), terms).mT
+        return (left @ right).reshape(self.shape([x.shape, y.shape], attributes))
 
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
         (x, y), geometry = use.operands, _geometry(use.attributes)
@@ -155,6 +169,13 @@ def _kernel_axes(attributes: Attributes) -> range:
 def _filters(weight: V, attributes: Attributes) -> V:
     groups = attributes["groups"]
     return weight.reshape(groups, weight.shape[0] // groups, math.prod(weight.shape[1:]))
+
+
+def _mirrored(weight: V, attributes: Attributes) -> V:
+    """With the kernel reversed, and inputs and outputs exchanged within each group."""
+    groups, (outputs, inputs, *kernel) = attributes["groups"], weight.shape
+    split = weight.reshape(groups, outputs // groups, inputs, math.prod(kernel))
+    return split[..., ::-1].transpose(1, 2).reshape(groups * inputs, outputs // groups, *kernel)
 
 
 def _grouped(y: V, attributes: Attributes) -> V:
