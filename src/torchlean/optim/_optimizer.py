@@ -8,12 +8,12 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from torchlean._errors import InputError
+from torchlean._errors import InputError, located
 from torchlean.optim._ranges import NOT_NEGATIVE, Range
 from torchlean.runtime._functions import complex as from_parts
-from torchlean.runtime._functions import full, tensor
+from torchlean.runtime._functions import full
 from torchlean.runtime._tensor import Tensor
-from torchlean.runtime._trees import leaves, updated
+from torchlean.runtime._trees import leaves, matching, updated
 from torchlean.storage._scalars import FLOAT64, DType, is_discrete, kind, type_name
 
 Rate: TypeAlias = float | Callable[[int], float]
@@ -48,10 +48,9 @@ class Optimizer(ABC):
 
     def step(self, parameters: Any, gradients: Any, state: State) -> tuple[Any, State]:
         """The next parameters and state. A module is updated in place, and returned."""
-        values, slopes = leaves(parameters), leaves(gradients)
-        found, wanted = ([list(item.shape) for item in side] for side in (slopes, values))
-        if found != wanted:
-            raise InputError(f"gradients of shapes {found} do not fit parameters of {wanted}")
+        values = leaves(parameters)
+        with located("the gradients"):
+            slopes = matching(gradients, parameters)
         if len(state.slots) != len(values) or any(
             {name: slot.shape for name, slot in slots.items()}
             != dict.fromkeys(self._slots(), value.shape)
@@ -129,8 +128,7 @@ class Optimizer(ABC):
                 rounded[value.dtype] = list(coefficients.to(value.dtype))
             return self._update(value, grad, own, rounded[value.dtype])
 
-        triples = zip(values, grads, slots, strict=True)
-        return [update(value, tensor(grad, value.dtype), own) for value, grad, own in triples]
+        return [update(*triple) for triple in zip(values, grads, slots, strict=True)]
 
 
 def decayed(grad: Tensor, value: Tensor, weight_decay: float) -> Tensor:

@@ -54,7 +54,7 @@ class ExponentialLR:
 
 @dataclass(frozen=True)
 class WarmupCosineLR:
-    """Up to `lr` in `warmup_steps` equal parts, then along a cosine to `min_lr` at `total_steps`."""
+    """Up to `lr` in `warmup_steps` equal parts, then by a cosine to `min_lr` at `total_steps`."""
 
     lr: float
     warmup_steps: int

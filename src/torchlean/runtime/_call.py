@@ -5,15 +5,20 @@ from typing import Any
 
 from torchlean._errors import InputError
 from torchlean.ir._graph import Graph
+from torchlean.runtime._cell import Stateful
 from torchlean.runtime._functions import cat, tensor
 from torchlean.runtime._replay import interpret
 from torchlean.runtime._tensor import Tensor
+from torchlean.runtime._trace import as_arguments
+from torchlean.runtime._trees import leaves
 from torchlean.storage._scalars import promote, same_type, scalar_type, type_name
 
 
 def call_graph(graph: Graph, arguments: Sequence[Any]) -> list[Tensor]:
     """A graph for one row, with first axes of size 1, is run on each row of a batch."""
     nodes = [graph.nodes[index] for index in graph.inputs]
+    if len(arguments) != len(nodes) or any(isinstance(a, dict | Stateful) for a in arguments):
+        arguments = leaves(as_arguments(arguments))  # nested, as the examples were
     if len(arguments) != len(nodes):
         raise InputError(f"the graph takes {len(nodes)} inputs, not {len(arguments)}")
     inputs = [_typed(item, node.dtype) for item, node in zip(arguments, nodes, strict=True)]

@@ -12,12 +12,15 @@ from torchlean._types import Array, Shape
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._recording import LISTENERS
 from torchlean.runtime._tensor import Tensor
-from torchlean.storage._scalars import DType
+from torchlean.storage._scalars import BOOL, DType
 
 Draw: TypeAlias = Callable[[np.random.Generator, Shape], Array]
 
 _UNSEEDED = np.random.default_rng(0)
 """For a model that is used before anything gave it a seed."""
+
+AWAY = Tensor(None, (), BOOL)
+"""In place of a value that a keeper has, so that it takes no memory twice."""
 
 
 class Keeper(ABC):
@@ -79,10 +82,12 @@ class Cell:
         return drawn
 
     def _own(self) -> Tensor | None:
-        keeper = self.keeper
-        if keeper is not None:
-            keeper.publish()
-        return self.published
+        while True:  # again only if another thread hands the cell to a keeper meanwhile
+            keeper = self.keeper
+            if keeper is not None:
+                keeper.publish()
+            if (value := self.published) is not AWAY:
+                return value
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"published": self._own(), "keeper": None}

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from torchlean._errors import InputError
+from torchlean._errors import InputError, located
 from torchlean.runtime._functions import ones, stack, tensor, zeros
 from torchlean.runtime._recording import LISTENERS, listening
 from torchlean.runtime._tape import Tape
 from torchlean.runtime._tensor import Tensor
-from torchlean.runtime._trees import leaves, rebuilt, substituted
+from torchlean.runtime._trees import computed_leaves, leaves, matching, rebuilt, substituted
 from torchlean.storage._scalars import is_discrete, kind, type_name
 
 Function = Callable[..., Any]
@@ -40,7 +40,12 @@ def value_and_grad(function: Function, argnums: Positions = 0, has_aux: bool = F
     def both(*arguments: Any, **keywords: Any) -> tuple[Any, Any]:
         partial, primal = _isolated(function, argnums, arguments, keywords)
         tape, value = record(partial, primal)
-        loss = tensor(value[0] if has_aux else value)
+        if has_aux and not (isinstance(value, tuple | list) and len(value) == 2):
+            raise InputError("with has_aux, the function must return a pair")
+        loss = value[0] if has_aux else value
+        if not isinstance(loss, Tensor):
+            found = type(loss).__name__
+            raise InputError(f"a gradient needs one number, made by tensor ops, not a {found}")
         if loss.numel() != 1 or kind(loss.dtype) == "c" or is_discrete(loss.dtype):
             found = f"{type_name(loss.dtype)} of shape {list(loss.shape)}"
             raise InputError(f"a gradient needs one real number, but the function gave {found}")
@@ -50,33 +55,38 @@ def value_and_grad(function: Function, argnums: Positions = 0, has_aux: bool = F
     return both
 
 
-def grad(function: Function, argnums: Positions = 0) -> Function:
-    """A function that gives the gradient of `function` in the arguments at `argnums`."""
-    both = value_and_grad(function, argnums)
-    return lambda *arguments, **keywords: both(*arguments, **keywords)[1]
+def grad(function: Function, argnums: Positions = 0, has_aux: bool = False) -> Function:
+    """A function that gives the gradient in `argnums`; with `has_aux`, that and the other value."""
+    both = value_and_grad(function, argnums, has_aux)
+
+    def gradient(*arguments: Any, **keywords: Any) -> Any:
+        value, slope = both(*arguments, **keywords)
+        return (slope, value[1]) if has_aux else slope
+
+    return gradient
 
 
 def vjp(function: Function, *primals: Any) -> tuple[Any, Function]:
     """The value at `primals`, and a function from its cotangent to a tuple of theirs."""
     tape, value = record(function, *primals)
-    outputs = leaves(value)
+    outputs = computed_leaves(value)
 
     def pull_back(cotangent: Any) -> Any:
-        return rebuilt(primals, tape.backward(outputs, _matched(cotangent, outputs)))
+        with located("the cotangent"):
+            seeds = matching(cotangent, value)
+        return rebuilt(primals, tape.backward(outputs, seeds))
 
     return value, pull_back
 
 
 def jvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """The value at the tuple `primals`, and its derivative along the tuple `tangents`."""
-    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
-        raise InputError("primals and tangents must be tuples, with one entry for each argument")
+    directions = _directions(primals, tangents)
     tape, value = record(function, *primals)
-    outputs = leaves(value)
+    outputs = computed_leaves(value)
     # The backward pass is linear in its seed, and its transpose is the forward derivative.
-    seeds = [zeros(output.shape, dtype=output.dtype) for output in outputs]
+    seeds = [zeros(output.shape, dtype=output._floating().dtype) for output in outputs]
     outer, cotangents = record(lambda given: tape.backward(outputs, given, last=True), seeds)
-    directions = _matched(tangents, tape.inputs)
     return value, rebuilt(value, outer.backward(cotangents, directions, last=True))
 
 
@@ -86,7 +96,9 @@ def jacobian(function: Function, argnums: Positions = 0) -> Function:
     def evaluate(*arguments: Any, **keywords: Any) -> Any:
         partial, primal = _isolated(function, argnums, arguments, keywords)
         tape, value = record(partial, primal)
-        return rebuilt(value, (rebuilt(primal, _blocks(tape, out)) for out in leaves(value)))
+        return rebuilt(
+            value, (rebuilt(primal, _blocks(tape, out)) for out in computed_leaves(value))
+        )
 
     return evaluate
 
@@ -98,8 +110,9 @@ def hessian(function: Function, argnums: Positions = 0) -> Function:
 
 def hvp(function: Function, primals: Sequence[Any], tangents: Sequence[Any]) -> Any:
     """The Hessian at `primals` times `tangents`, as a tuple, without forming the Hessian."""
+    flat = _directions(primals, tangents)
     gradient = grad(function, tuple(range(len(primals))))
-    return vjp(gradient, *primals)[1](tangents)
+    return vjp(gradient, *primals)[1](rebuilt(tuple(primals), flat))
 
 
 def detach(tree: Any) -> Any:
@@ -108,11 +121,13 @@ def detach(tree: Any) -> Any:
 
 
 def _blocks(tape: Tape, output: Tensor) -> list[Tensor]:
+    if not output.numel():
+        return [zeros(*output.shape, *item.shape, dtype=item.dtype) for item in tape.inputs]
     positions = np.arange(output.numel()).reshape(output.shape)
     seeds = (tensor((positions == at).astype(int), output.dtype) for at in positions.flat)
     rows = [tape.backward([output], [seed]) for seed in seeds]
     return [
-        stack([row[at].conj() for row in rows]).reshape(*output.shape, *item.shape)
+        stack([row[at].conj() for row in rows]).reshape(output.shape + item.shape)
         for at, item in enumerate(tape.inputs)
     ]
 
@@ -124,6 +139,8 @@ def _isolated(
     places = [argnums] if isinstance(argnums, int) else list(argnums)
     if not all(-len(arguments) <= place < len(arguments) for place in places):
         raise InputError(f"argnums is {argnums}, but there are {len(arguments)} arguments")
+    if len({place % len(arguments) for place in places}) != len(places):
+        raise InputError(f"argnums is {argnums}, which names an argument twice")
 
     def partial(chosen: Any) -> Any:
         given = [tensor(item) if isinstance(item, np.ndarray) else item for item in arguments]
@@ -137,9 +154,8 @@ def _isolated(
     return partial, picked[0] if isinstance(argnums, int) else picked
 
 
-def _matched(tree: Any, like: Sequence[Tensor]) -> list[Tensor]:
-    given = leaves(tree)
-    found, wanted = ([list(item.shape) for item in side] for side in (given, like))
-    if found != wanted:
-        raise InputError(f"directions of shapes {found} do not fit values of shapes {wanted}")
-    return [item.to(other.dtype) for item, other in zip(given, like, strict=True)]
+def _directions(primals: Any, tangents: Any) -> list[Tensor]:
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise InputError("primals and tangents must be tuples, with one entry for each argument")
+    with located("the tangents"):
+        return matching(tangents, primals)

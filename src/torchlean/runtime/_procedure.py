@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from torchlean.ir._graph import Graph
-from torchlean.runtime._cell import Cell, Draft, Keeper, overlaid
-from torchlean.runtime._recording import listening
+from torchlean.runtime._cell import AWAY, Cell, Draft, Keeper, overlaid
+from torchlean.runtime._recording import listening, restoring_listeners
 from torchlean.runtime._replay import Replay
 from torchlean.runtime._tensor import Tensor
 from torchlean.runtime._trace import Tracer
@@ -52,7 +52,7 @@ def trace_procedure(function: Callable[..., Tensor], examples: Sequence[Tensor])
     tracer = Tracer()
     cells = _CellsAsInputs(tracer)
     arguments = [tracer.input(example, "") for example in examples]
-    with listening((), tracer), overlaid(cells):
+    with restoring_listeners(), listening((), tracer), overlaid(cells):
         result = function(*arguments)
     written = list(cells.values)
     read = [cell for cell in cells.blanks if cell not in cells.values]
@@ -120,4 +120,7 @@ class Procedure(Keeper):
         self._replay.load([cell.value for cell in self._written])
         for cell in self._written:
             cell.keeper = self
+        self._ahead = True
+        for cell in self._written:
+            cell.published = AWAY
         self._keeping = True

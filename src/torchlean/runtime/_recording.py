@@ -29,3 +29,14 @@ def listening(tapes: tuple["Tape", ...], tracer: "Tracer | None") -> Iterator[No
         yield
     finally:
         LISTENERS.tapes, LISTENERS.tracer = before
+
+
+@contextmanager
+def restoring_listeners() -> Iterator[None]:
+    """A second guard. Ctrl-C can strike a clean-up inside, and leave its listener for good."""
+    before = LISTENERS.tapes, LISTENERS.tracer, LISTENERS.overlays
+    try:
+        yield
+    except KeyboardInterrupt:
+        LISTENERS.tapes, LISTENERS.tracer, LISTENERS.overlays = before
+        raise

@@ -14,7 +14,7 @@ from torchlean.runtime._cell import Draft, Stateful, overlaid
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._recording import listening
 from torchlean.runtime._tensor import Tensor, Untraceable
-from torchlean.runtime._trees import leaves, rebuilt
+from torchlean.runtime._trees import leaves, substituted
 from torchlean.storage._scalars import is_discrete, type_name
 
 
@@ -68,14 +68,18 @@ def trace_graph(function: Callable[..., Any], examples: Sequence[Any]) -> Graph:
     tracer = Tracer()
     if isinstance(function, Stateful):
         tracer.names = {id(cell.value): name for name, cell in function._named_cells().items()}
-    # At the top, a list of numbers is one tensor.
-    examples = [tensor(item) if _is_numbers(item) else item for item in examples]
+    examples = as_arguments(examples)
     given = leaves(examples)
     names = [f"input{number}" for number in range(len(given))] if given[1:] else ["input"]
     blanks = list(map(tracer.input, given, names))
-    with listening((), tracer), overlaid(Draft()):
-        outputs = leaves(function(*rebuilt(examples, blanks)))
+    with substituted(examples, blanks) as arguments, listening((), tracer), overlaid(Draft()):
+        outputs = leaves(function(*arguments))
     return tracer.builder.finish([tracer.node(output) for output in outputs])
+
+
+def as_arguments(items: Sequence[Any]) -> list[Any]:
+    """At the top, a list of numbers is one tensor."""
+    return [tensor(item) if _is_numbers(item) else item for item in items]
 
 
 def _is_numbers(item: Any) -> bool:

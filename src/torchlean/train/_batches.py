@@ -80,7 +80,8 @@ def shuffled(x: Any, y: Any, batch_size: int, seed: int) -> Callable[[int], Batc
     if rows <= batch_size:
         return lambda step: (form, arrays)
     epochs, per_epoch = max(1, _ROWS_AT_ONCE // rows), rows // batch_size
-    known, picks = -1, np.empty(0, int)
+    known = -1
+    picks: Array = np.empty(0, int)
 
     def batch(step: int) -> Batch:
         nonlocal known, picks

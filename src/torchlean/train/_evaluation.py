@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array
+from torchlean.nn._losses import cross_entropy, nll_loss
 from torchlean.runtime._cell import Draft, overlaid
+from torchlean.runtime._recording import restoring_listeners
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import kind
 from torchlean.train._batches import Batch
@@ -21,7 +24,7 @@ def evaluated(update: Update, batches: Iterable[Batch]) -> dict[str, float]:
     total, rows, right, labelled = 0.0, 0, 0, 0
     try:
         update.model.eval()
-        with overlaid(Draft()):
+        with restoring_listeners(), overlaid(Draft()):
             for form, parts in batches:
                 x, y = form.split(parts)
                 loss, output = update.measure(x, y)
@@ -46,11 +49,17 @@ def _hits(update: Update, output: Any, x: Any, y: Any) -> Array:
             output = update.predict(x)
     if not isinstance(output, Tensor) or output.ndim != y.ndim + 1 or not y.ndim:
         return nothing
-    # PyTorch's losses have the classes on axis 1. Users' own mostly have them last.
-    ours = getattr(update.loss, "func", update.loss).__module__.startswith("torchlean.nn")
-    for axis in (1, y.ndim) if ours else (y.ndim, 1):
+    for axis in _class_axes(update.loss, y.ndim):
         if output.shape[axis] > 1 and output.shape[:axis] + output.shape[axis + 1 :] == y.shape:
             scores, labels = output.numpy(), y.numpy()
             hits: Array = (scores.argmax(axis) == labels) & (scores == scores).all(axis)
             return hits[labels >= 0]
     return nothing
+
+
+def _class_axes(loss: Any, last: int) -> tuple[int, int]:
+    """The likelier first, in case the shapes do not tell."""
+    function, options = (loss.func, loss.keywords) if isinstance(loss, partial) else (loss, {})
+    if function in (cross_entropy, nll_loss):
+        return options.get("dim", 1) % (last + 1), last
+    return last, 1

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Hashable
 from functools import partial
-from typing import Any
 
 from torchlean._errors import InputError
+from torchlean.backends._profile import CURRENT
 from torchlean.runtime._cell import Draft, assign, overlaid
 from torchlean.runtime._procedure import Procedure, Traced, trace_procedure
+from torchlean.runtime._recording import restoring_listeners
 from torchlean.runtime._tensor import Tensor, Untraceable
 from torchlean.train._watch import Watch
 
@@ -43,22 +44,21 @@ class Runner:
     ) -> float:
         """Calls `function(form, *arguments)`."""
         self._credit += 1
-        key = function, form, _profile(), *[(item.shape, item.dtype) for item in arguments]
+        key = function, form, CURRENT.get(), *[(item.shape, item.dtype) for item in arguments]
         procedure = self._procedures.get(key)
         if procedure is None:
             procedure = self._compiled(key, partial(function, form), arguments)
         if procedure is None:
             self.execution, draft = EAGER, Draft()
-            with overlaid(draft):
+            with restoring_listeners(), overlaid(draft):
                 self.loss = loss = float(function(form, *arguments))
             if math.isfinite(loss):
                 assign(draft.values)
             return loss
         self.execution = TYPED_GRAPH
         with procedure.lock:
-            self.loss = loss = (
-                procedure.run([item.storage for item in arguments])._elements().item()
-            )
+            result = procedure.run([item.storage for item in arguments])
+            self.loss = loss = float(result._elements().item())
             if math.isfinite(loss):
                 procedure.commit()
         return loss
@@ -93,7 +93,3 @@ class Runner:
         if not first.same_as(second):
             raise Untraceable("the model or the loss does something else each time it runs")
         return first
-
-
-def _profile() -> Any:
-    return None

@@ -10,7 +10,9 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._files import FilePath, require_writable
+from torchlean.backends._capsule import device_name
 from torchlean.backends._profile import use
+from torchlean.backends._selection import Profile
 from torchlean.nn._module import Module
 from torchlean.optim._optimizer import Optimizer
 from torchlean.optim._ranges import COUNT, POSITIVE, POSITIVE_COUNT
@@ -51,7 +53,7 @@ class Trainer:
         seed: int = 0,
         execution: str | None = None,
         device: str | None = None,
-        profile: Any = None,
+        profile: Profile | str | None = None,
         clip_grad_norm: float | None = None,
         accumulate: int = 1,
     ) -> None:
@@ -275,8 +277,13 @@ class Trainer:
         self.save(path)
 
 
-def _chosen(device: str | None, profile: Any) -> Any:
-    return device if profile is None else profile
+def _chosen(device: str | None, profile: Profile | str | None) -> Profile | None:
+    if device is None and profile is None:
+        return None
+    with use(device if profile is None else profile) as chosen:
+        if device not in (None, "auto") and device_name(device) != chosen.device:
+            raise InputError(f"profile {chosen.name} runs on {chosen.device}, not on {device}")
+        return chosen
 
 
 def _require_period(name: str, period: int, subject: str, given: Any) -> None:

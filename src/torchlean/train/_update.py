@@ -8,10 +8,11 @@ from torchlean.nn._module import Module
 from torchlean.optim._optimizer import Optimizer, clipped
 from torchlean.runtime._cell import Cell
 from torchlean.runtime._derivatives import value_and_grad
-from torchlean.runtime._functions import tensor, where, zeros
+from torchlean.runtime._functions import where, zeros
+from torchlean.runtime._recording import LISTENERS
 from torchlean.runtime._tensor import Tensor
 from torchlean.runtime._trees import leaves
-from torchlean.storage._scalars import INT64, DType, same_type
+from torchlean.storage._scalars import FLOAT32, INT64, DType, same_type
 from torchlean.train._batches import Form
 from torchlean.train._objective import Objective
 
@@ -49,9 +50,9 @@ class Update:
     def measure(self, x: Any, y: Any) -> tuple[Tensor, Any]:
         """The loss, and the model's output unless an Objective keeps it to itself."""
         if isinstance(self.loss, Objective):
-            return tensor(self.loss(self.model, x, y, self.counter.value)), None
+            return self.loss(self.model, x, y, self.counter.value), None
         output = self.predict(x)
-        return tensor(self.loss(output) if y is None else self.loss(output, y)), output
+        return self.loss(output) if y is None else self.loss(output, y), output
 
     def predict(self, x: Any) -> Any:
         return self.model(*x) if isinstance(x, tuple) else self.model(x)
@@ -77,7 +78,15 @@ class Update:
         return loss
 
     def _differentiated(self, form: Form, batch: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        loss, grads = value_and_grad(lambda _: self.measure(*form.split(batch))[0])(self.model)
+        def followed(_: Module) -> Tensor:
+            loss, _ = self.measure(*form.split(batch))
+            if isinstance(loss, Tensor) and not LISTENERS.tapes[-1].follows([loss], FLOAT32):
+                raise InputError("the loss does not depend on the model's parameters")
+            if len(leaves(self.model)) != len(self.slots):
+                raise InputError("the model made parameters as it ran; make them in __init__")
+            return loss
+
+        loss, grads = value_and_grad(followed)(self.model)
         return loss, leaves(grads)
 
     def _descend(self, grads: list[Tensor], coefficients: Tensor) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import dis
 import random
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,18 +15,21 @@ from typing import Any
 
 import numpy as np
 
+from torchlean.ir._graph import Graph
 from torchlean.nn._module import Module
 from torchlean.runtime._cell import Cell
 from torchlean.runtime._tensor import Untraceable
 from torchlean.train._objective import Objective
 
 _TRAITS = attrgetter("trainable", "dtype")
+_LIBRARIES = sys.stdlib_module_names | {"torchlean", "numpy", "scipy", "torch"}
+"""Their global variables are none of the model's."""
 
 
 class Watch:
     """The attributes of modules and objectives, and the outer variables that their code reads.
 
-    It follows containers, dataclasses and users' functions, but no other object.
+    It follows containers, dataclasses, functions and callable objects, but nothing else.
     """
 
     def __init__(self, *roots: Any) -> None:
@@ -73,8 +77,9 @@ class Watch:
 
     def _restore(self) -> None:
         for live, saved in zip(self._containers, self._copies, strict=True):
-            live.clear()
-            (live.update if isinstance(live, dict | set) else live.extend)(saved)
+            if _identities(live) != _identities(saved):
+                live.clear()
+                (live.update if isinstance(live, dict | set) else live.extend)(saved)
         for setter, value in zip(self._setters, self._values, strict=True):
             setter(value)
 
@@ -85,11 +90,11 @@ class Watch:
         if isinstance(item, tuple):
             return item
         if isinstance(item, Module):
-            return item._members, vars(item), getattr(type(item), "forward", None)
-        if isinstance(item, Objective):
-            return vars(item), type(item).__call__
-        if isinstance(item, SimpleNamespace) or dataclasses.is_dataclass(type(item)):
-            return [getattr(item, "__dict__", None)]
+            return item._members, vars(item), *_methods(type(item))
+        if isinstance(item, Graph):
+            return ()
+        if isinstance(item, SimpleNamespace) or _is_users(item):
+            return getattr(item, "__dict__", None), *_methods(type(item))
         if isinstance(item, MethodType):
             return item.__self__, item.__func__
         if isinstance(item, partial):
@@ -104,9 +109,7 @@ class Watch:
 
     def _variables(self, function: FunctionType) -> Iterator[Any]:
         scope = function.__globals__
-        if scope.get("__name__", "").partition(".")[0] in ("torchlean", "numpy"):
-            return
-        for name in _global_names(function.__code__):
+        for name in () if _in_library(function) else _global_names(function.__code__):
             if name in scope:
                 self._getters.append(partial(scope.get, name))
                 self._setters.append(partial(scope.__setitem__, name))
@@ -118,10 +121,33 @@ class Watch:
                 self._setters.append(partial(setattr, variable, "cell_contents"))
 
 
+def _in_library(definition: Any) -> bool:
+    return str(definition.__module__).partition(".")[0] in _LIBRARIES
+
+
+def _is_users(item: Any) -> bool:
+    """Whether an object is likely a part of the model or the loss: a setting, or a function."""
+    if isinstance(item, Objective) or dataclasses.is_dataclass(type(item)):
+        return True
+    return callable(item) and not isinstance(item, type) and not _in_library(type(item))
+
+
+def _methods(kind: type) -> Iterator[FunctionType]:
+    for base in kind.__mro__:
+        if not _in_library(base):
+            members = vars(base).items()
+            yield from (f for n, f in members if isinstance(f, FunctionType) and n != "__init__")
+
+
 @lru_cache(maxsize=256)
 def _global_names(code: CodeType) -> frozenset[str]:
     own = frozenset(op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
     return own.union(*(_global_names(c) for c in code.co_consts if isinstance(c, CodeType)))
+
+
+def _identities(container: Any) -> list[int]:
+    values = container.values() if isinstance(container, dict) else ()
+    return list(map(id, (*container, *values)))
 
 
 def _state(generator: Any) -> Any:
