@@ -195,8 +195,8 @@ def test_no_changed_byte_changes_what_is_computed(load, tmp_path):
 def single_ops():
     """Every use of an op in the samples and their gradients, as a graph of its own."""
     uses = {}
-    for case in OP_CASES.values():
-        graph = tl.trace(with_gradients(case), *case.inputs)
+    cases = OP_CASES.values()
+    for graph in (tl.trace(f, *c.inputs) for c in cases for f in (c.ours, with_gradients(c))):
         for node in graph.nodes:
             if node.inputs and node.op != "custom":
                 parents = [graph.nodes[index] for index in node.inputs]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._types import Array
 from torchlean.api._aten_layers import LAYERS
 from torchlean.nn._shaping import pad
 from torchlean.ops._op import normal_axis
@@ -90,8 +91,8 @@ def _reduction(name: str) -> Callable[..., Any]:
     return lambda x, dim=None, keepdim=False: getattr(x, name)(None if dim == [] else dim, keepdim)
 
 
-def _triangle(x: Tensor, kept: Any) -> Tensor:
-    return x.where(kept, x._like(0))
+def _on_or_below(x: Tensor, diagonal: int) -> Array:
+    return np.tri(x.shape[-2], x.shape[-1], diagonal, bool)
 
 
 def _same(x: Tensor, *_: Any) -> Tensor:
@@ -155,8 +156,8 @@ ATEN: dict[str, Callable[..., Any]] = {
     "stack": stack,
     "sub": lambda a, b, alpha=1: a - _scaled(b, alpha),
     "t": lambda x: x.T,
-    "tril": lambda x, diagonal: _triangle(x, np.tri(*x.shape[-2:], diagonal, bool)),
-    "triu": lambda x, diagonal: _triangle(x, ~np.tri(*x.shape[-2:], diagonal - 1, bool)),
+    "tril": lambda x, diagonal: x.masked_fill(~_on_or_below(x, diagonal), 0),
+    "triu": lambda x, diagonal: x.masked_fill(_on_or_below(x, diagonal - 1), 0),
     "unbind": lambda x, dim: [_along(x, dim, at) for at in range(x.shape[dim])],
     "unflatten": lambda x, dim, sizes: x.reshape(*x.shape[:dim], *sizes, *x.shape[dim:][1:]),
     **dict.fromkeys(["where.self", "where.ScalarSelf", "where.ScalarOther", "where.Scalar"], where),

@@ -139,7 +139,7 @@ def _elu(x: Tensor, alpha: float, scale: float, rate: float) -> Tensor:
     return x.where(x > 0, ((x.clamp(max=0) * rate).exp() - 1) * alpha) * scale
 
 
-def _leaky_relu(x: Tensor, slope: Any) -> Tensor:
+def _leaky_relu(x: Tensor, slope: float) -> Tensor:
     # Through ReLU, which can be bounded. One of the two terms is zero, so the sum is exact.
     return x.relu() - (-x).relu() * slope
 

@@ -51,7 +51,7 @@ def _exported(module: torch.nn.Module, examples: Sequence[Any]) -> Any:
             if all(_is_known(node.target) for node in calls):
                 return program
             # PyTorch rewrites the rest, updates in place among them, in simpler ops.
-            table = torch.export.default_decompositions()
+            table: Any = torch.export.default_decompositions()
             for op in [op for op in table if _is_known(op)]:
                 table.pop(op)
             return program.run_decompositions(table)

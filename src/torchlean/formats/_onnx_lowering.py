@@ -50,7 +50,7 @@ def _single(operands: Operands, attributes: Attributes) -> bool:
 
 def _exact_scales(operands: Operands, attributes: Attributes) -> bool:
     scales = [attributes["alpha"], attributes["beta"]]
-    return _single(operands, attributes) or np.float32(scales).tolist() == scales
+    return _single(operands, attributes) or np.array(scales, np.float32).tolist() == scales
 
 
 def _poolable(operands: Operands, attributes: Attributes) -> bool:

@@ -188,7 +188,7 @@ def _cast(call: Call) -> int:
 def _range(call: Call) -> int:
     start, stop, step = (call.integer_value(position).item() for position in range(3))
     require_shape((len(range(start, stop, step)),))
-    return call.constant(np.arange(start, stop, step, call.dtype()))
+    return call.constant(np.arange(start, stop, step, dtype=call.dtype()))
 
 
 def _dropout(call: Call) -> int:

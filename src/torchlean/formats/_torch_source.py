@@ -70,7 +70,7 @@ class _Source:
             for number, index in enumerate(graph.inputs)
         }
         self._statistics = {i for n in graph.nodes if n.op == "batch_norm" for i in n.inputs[3:]}
-        body = []
+        body: list[str] = []
         for index, node in enumerate(graph.nodes):
             if node.inputs:
                 with located(f"node '{node.name or index}' ({node.op})"):
