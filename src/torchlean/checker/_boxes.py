@@ -1,7 +1,8 @@
 """A batch of boxes: what is known of the input and of each nonlinearity's argument."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,13 @@ def pick(table: Array, box: Array, element: Array) -> Array:
     return picked
 
 
+def each_rounded(rounding: Callable[[Fraction], float], ends: Sequence[Fraction]) -> list[float]:
+    """Exact rounding is slow, and an image's box repeats a few values."""
+    ratios = [end.as_integer_ratio() for end in ends]
+    found = {ratio: rounding(end) for ratio, end in dict(zip(ratios, ends, strict=True)).items()}
+    return [found[ratio] for ratio in ratios]
+
+
 def narrowed(bounds: Interval, count: int, sides: Sides, ends: Array) -> Interval:
     """A copy for `count` boxes, with each side moved in to its end if that is tighter."""
     lower, upper = (np.array(np.broadcast_to(b, (count, b.shape[1])), order="C") for b in bounds)
@@ -55,8 +63,8 @@ class Boxes:
         """The region's box, rounded outward."""
         exact = not program.rounding and program.dtype == np.float64
         grid = BINARY64 if exact else BINARY32
-        lower = np.array([list(map(grid.down, region.lower))], program.dtype)
-        upper = np.array([list(map(grid.up, region.upper))], program.dtype)
+        lower = np.array([each_rounded(grid.down, region.lower)], program.dtype)
+        upper = np.array([each_rounded(grid.up, region.upper)], program.dtype)
         return Boxes(1, {0: Interval(lower, upper)})
 
     @staticmethod

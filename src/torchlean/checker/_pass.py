@@ -95,8 +95,10 @@ class BoundPass:
         """(boxes, elements): where tighter bounds of this step would improve some relaxation."""
         steps = self.program.steps
         mask = np.zeros((self.count, steps[index].size), bool)
-        for reader in (steps[i] for i in self.program.nonlinear if index in steps[i].sources):
-            mask |= reader.rule.loose(self.bounds[index])
+        for reader in (steps[i] for i in self.program.nonlinear):
+            for position, source in enumerate(reader.sources):
+                if source == index:
+                    mask |= reader.rule.loose(position, self.bounds[index])
         mask[~self.finite] = False
         return mask
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from torchlean._errors import InputError, located
 from torchlean._types import Array, Semantics
-from torchlean.ir._graph import CONSTANT, INPUT, Graph
+from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node
 from torchlean.ops._affine import Affine, Bias
 from torchlean.ops._op import Attributes, Operand
 from torchlean.ops._registry import OPS
@@ -126,6 +126,8 @@ class _Lowering:
         self._readers = Counter(parent for node in graph.nodes for parent in node.inputs)
         self._readers.update(graph.outputs)
         self._shared: set[int] = set()
+        sizes = (node.size for node in graph.nodes if node.op != CONSTANT)
+        self._spare_position = sum(sizes)
 
     def program(self, semantics: Semantics, arithmetic: Arithmetic) -> Program:
         graph = self._graph
@@ -155,6 +157,7 @@ class _Lowering:
 
     def _node(self, index: int, position: int) -> int:
         node, values = self._graph.nodes[index], self._graph.values
+        self._require_consistent(node)
         # With only constants to read, the op still rounds: its first operand plays the variable.
         floats = [p for p in node.inputs if self._graph.nodes[p].dtype == "float32"]
         all_constant = all(parent in values for parent in floats)
@@ -167,11 +170,18 @@ class _Lowering:
             elif parent in values and (sources or not all_constant):
                 operands.append(Operand(shape, values[parent].astype(self._dtype)))
             else:
-                operands.append(Operand(shape, None))
                 sources.append(self._computed(parent))
+                operands.append(Operand(shape, None, sources[-1]))
         rule = OPS[node.op].rule(operands, node.attributes, node.shape, self._dtype)
         if rule.is_identity:
             return sources[0]
+        if rule.stage is not None:
+            inner, reads, size = rule.stage
+            sources[:reads] = [self._append(Step(inner, tuple(sources[:reads]), size))]
+        for place in rule.sign_inputs:
+            # Then one split decides both a ReLU and its derivative.
+            while self._steps[sources[place]].rule.keeps_positive:
+                (sources[place],) = self._steps[sources[place]].sources
         for place in reversed(range(len(sources))):
             source, producer = sources[place], self._steps[sources[place]]
             merged = None if source in self._shared else rule.absorb(place, producer.rule)
@@ -180,6 +190,14 @@ class _Lowering:
                 sources[place : place + 1] = producer.sources
                 self._absorbed.add(source)
         return self._append(Step(rule, tuple(sources), node.size, position))
+
+    def _require_consistent(self, node: Node) -> None:
+        """Rules trust the types and shapes, and a Graph need not have come from the builder."""
+        op, parents = OPS[node.op], [self._graph.nodes[parent] for parent in node.inputs]
+        shape = op.shape([parent.shape for parent in parents], node.attributes)
+        dtype = op.dtype([np.dtype(parent.dtype) for parent in parents], node.attributes)
+        if shape != node.shape or dtype != np.float32:
+            raise InputError("its shape or type does not follow from its operands")
 
     def _computed(self, index: int) -> int:
         if index in self._step_of:
@@ -199,5 +217,9 @@ class _Lowering:
         return sources[0] if rule.is_identity else self._append(Step(rule, tuple(sources), size))
 
     def _append(self, step: Step) -> int:
+        """A step that is no node gets a position after those of all the nodes."""
+        if step.start < 0:
+            step = step._replace(start=self._spare_position)
+            self._spare_position += step.size
         self._steps.append(step)
         return len(self._steps) - 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._types import Array, Semantics
-from torchlean.checker._boxes import Boxes
+from torchlean.checker._boxes import Boxes, each_rounded
 from torchlean.checker._goal import Goal
 from torchlean.checker._program import lower
 from torchlean.floats._rounding import BINARY32, BINARY64, Format
@@ -34,8 +34,8 @@ class Witness:
 
 def inner_box(region: Region, grid: Format) -> tuple[Array, Array]:
     """The floats inside the box; along an axis that holds none, the nearest one."""
-    lower = np.array(list(map(grid.up, region.lower)))
-    upper = np.array(list(map(grid.down, region.upper)))
+    lower = np.array(each_rounded(grid.up, region.lower))
+    upper = np.array(each_rounded(grid.down, region.upper))
     for axis in np.flatnonzero(lower > upper):
         lower[axis] = upper[axis] = grid.nearest((region.lower[axis] + region.upper[axis]) / 2)
     return lower, upper

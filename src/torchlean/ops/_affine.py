@@ -8,10 +8,12 @@ import numpy as np
 from torchlean._types import Array
 from torchlean.floats._rounding import BINARY32
 from torchlean.ops._maps import LinearMap
-from torchlean.ops._rule import Enclosure, Entries, Interval, Rule, Tables
+from torchlean.ops._rule import Enclosure, Entries, Interval, Rule, Stage, Tables
 
 _U = BINARY32.roundoff
 _UNDERFLOW_PER_TERM = 2.0 ** (BINARY32.min_exponent + 2)
+SAFE_MAGNITUDE = BINARY32.largest * (1 - 2.0**-10)
+"""From here on, a value counts as one that may overflow."""
 
 
 class Bias(NamedTuple):
@@ -25,10 +27,15 @@ class Affine(Rule):
     """Σ parts[i](input i) + Σ biases, with all the terms of one element added in any order."""
 
     def __init__(
-        self, parts: Sequence[LinearMap], biases: Sequence[Bias], size: int, dtype: np.dtype
+        self,
+        parts: Sequence[LinearMap],
+        biases: Sequence[Bias],
+        size: int,
+        dtype: np.dtype,
+        stage: Stage | None = None,
     ) -> None:
         self.parts, self.biases = tuple(parts), tuple(biases)
-        self.size, self.dtype = size, dtype
+        self.size, self.dtype, self.stage = size, dtype, stage
         zero = np.zeros((1, size), dtype)
         self._bias = sum((bias.value for bias in biases), zero)
         self._bias_mass = sum((np.abs(bias.value) for bias in biases), zero)
@@ -78,7 +85,7 @@ class Affine(Rule):
         sums = _U * ((additions - last) * partial + last * image.magnitude())
         error = (products + sums + count * gain * _UNDERFLOW_PER_TERM) / (1 - _U * additions)
         peak = np.maximum(peak, stretch * (partial + error))
-        finite = (peak < BINARY32.largest * (1 - 2.0**-10)) & (_U * additions < 0.5)
+        finite = (peak < SAFE_MAGNITUDE) & (_U * additions < 0.5)
         return np.where(finite, error, np.inf)
 
     def backward(

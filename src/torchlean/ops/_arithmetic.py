@@ -8,7 +8,8 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.ops._affine import Affine, Bias
-from torchlean.ops._maps import broadcast_map
+from torchlean.ops._bilinear import products
+from torchlean.ops._maps import broadcast_map, numbered
 from torchlean.ops._op import Attributes, Elementwise, Operand, Use, V, continuous_type
 from torchlean.ops._rule import Rule
 from torchlean.storage._scalars import DType
@@ -50,7 +51,7 @@ class Mul(Elementwise):
     ) -> Rule:
         scaled, factor = operands if operands[1].constant is not None else reversed(operands)
         if factor.constant is None:
-            raise InputError("a product of two computed tensors is not supported")
+            return products(operands, [numbered(operand.shape) for operand in operands], dtype)
         return _scaling(scaled, factor.constant, 1, shape)
 
 

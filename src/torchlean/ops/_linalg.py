@@ -2,16 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
+from torchlean.floats._rounding import BINARY32
 from torchlean.ops._affine import Affine, Bias
+from torchlean.ops._bilinear import products
 from torchlean.ops._composite import Composite
-from torchlean.ops._maps import LinearMap, Product, broadcast_map
+from torchlean.ops._maps import Collect, LinearMap, Product, broadcast_map, numbered
 from torchlean.ops._op import Attributes, Op, Operand, Use, V, broadcast
-from torchlean.ops._rule import Rule
+from torchlean.ops._rule import Rule, Stage
+
+_MOST_PRODUCTS = 4_000_000  # each is an element of a step
 
 
 class MatMul(Op):
@@ -48,10 +53,11 @@ class MatMul(Op):
     ) -> Rule:
         shapes = _as_matrices(*(operand.shape for operand in operands))
         left, right = (
-            Operand(matrix, None if constant is None else constant.reshape(matrix))
-            for matrix, (_, constant) in zip(shapes, operands, strict=True)
+            Operand(matrix, None if constant is None else constant.reshape(matrix), source)
+            for matrix, (_, constant, source) in zip(shapes, operands, strict=True)
         )
-        return Affine([_product(left, right, False, False, 1.0)], [], math.prod(shape), dtype)
+        part, stage = _product(left, right, False, False, 1.0, dtype)
+        return Affine([part], [], math.prod(shape), dtype, stage)
 
 
 class Gemm(Composite):
@@ -100,28 +106,37 @@ class Gemm(Composite):
         alpha, beta = attributes["alpha"], attributes["beta"]
         if alpha == 0:
             raise InputError("alpha = 0 is not supported")
+        for factor in (alpha, beta):
+            # A runtime would round it, and the envelope does not count that.
+            if not math.isfinite(factor) or BINARY32.nearest(Fraction(factor)) != factor:
+                raise InputError(f"alpha and beta must be float32 numbers, and {factor} is not")
         swaps = attributes["transpose_a"], attributes["transpose_b"]
-        parts, biases = [_product(operands[0], operands[1], *swaps, alpha)], []
+        part, stage = _product(operands[0], operands[1], *swaps, alpha, dtype)
+        parts, biases = [part], []
         roundings = int(beta != 1)
         for bias in operands[2:]:
             if bias.constant is None:
                 parts.append(broadcast_map(bias.shape, shape, np.array(beta, dtype), roundings))
             else:
                 biases.append(Bias(np.broadcast_to(beta * bias.constant, shape).ravel(), roundings))
-        return Affine(parts, biases, math.prod(shape), dtype)
+        return Affine(parts, biases, math.prod(shape), dtype, stage)
 
 
 def _product(
-    left: Operand, right: Operand, swap_left: bool, swap_right: bool, factor: float
-) -> LinearMap:
+    left: Operand, right: Operand, swap_left: bool, swap_right: bool, factor: float, dtype: np.dtype
+) -> tuple[LinearMap, Stage | None]:
+    if left.constant is None and right.constant is None:
+        if factor != 1:
+            raise InputError("a product of two computed tensors is supported only with alpha = 1")
+        return _computed_product(left, right, swap_left, swap_right, dtype)
     # W·x is the transpose of xᵀ·Wᵀ.
     mirrored = left.constant is not None
     if mirrored:
         left, right, swap_left, swap_right = right, left, not swap_right, not swap_left
-    if left.constant is not None or right.constant is None:
-        raise InputError("only the product of a computed tensor and a constant is supported")
+    assert left.constant is None
+    assert right.constant is not None
     weights = right.constant.mT if swap_right else right.constant
-    return Product(
+    part = Product(
         weights=np.ascontiguousarray(weights * factor),
         roundings=1 if factor == 1 else 2,
         factor=factor,
@@ -129,6 +144,25 @@ def _product(
         swap_input=swap_left,
         swap_output=mirrored,
     )
+    return part, None
+
+
+def _computed_product(
+    left: Operand, right: Operand, swap_left: bool, swap_right: bool, dtype: np.dtype
+) -> tuple[LinearMap, Stage]:
+    """The single products, laid out as (…, row, column, term), and the map that adds them up."""
+    rows, columns = numbered(left.shape), numbered(right.shape)
+    rows = (rows.mT if swap_left else rows)[..., :, None, :]
+    columns = (columns if swap_right else columns.mT)[..., None, :, :]
+    *shape, terms = broadcast(rows.shape, columns.shape)
+    size = math.prod(shape)
+    if not 0 < size * terms <= _MOST_PRODUCTS:
+        raise InputError(
+            f"it has {size * terms:,} products of two computed numbers; "
+            f"from 1 to {_MOST_PRODUCTS:,} are supported"
+        )
+    stage = Stage(products([left, right], [rows, columns], dtype), 2, size * terms)
+    return Collect.summing(np.arange(size).repeat(terms), size, dtype), stage
 
 
 def _swapped(shape: Shape, swap: bool) -> Shape:

@@ -9,6 +9,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from torchlean._types import Array, Shape
+from torchlean.ops._rule import Interval
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,26 +64,69 @@ class Pick(LinearMap):
     index: Array
     input_size: int
 
+    @classmethod
+    def copying(cls, index: Array, input_size: int, dtype: np.dtype) -> Self:
+        weights = np.ones(index.size, dtype)
+        return cls(index=index.ravel(), input_size=input_size, weights=weights, roundings=0)
+
     @cached_property
     def _in_place(self) -> bool:
         return np.array_equal(self.index, np.arange(self.input_size))
 
+    def values(self, inputs: Array) -> Array:
+        """The elements picked, without their weights."""
+        return inputs if self._in_place else inputs[:, self.index]
+
+    def interval(self, bounds: Interval) -> Interval:
+        return Interval(*map(self.values, bounds))
+
     def apply(self, inputs: Array, weights: Array) -> Array:
-        picked: Array = (inputs if self._in_place else inputs[:, self.index]) * weights
+        picked: Array = self.values(inputs) * weights
         return picked
 
     def transpose(self, coefficients: Array) -> Array:
         scaled: Array = coefficients * self.weights
-        if self._in_place:
-            return scaled
-        total = np.zeros((self.input_size, len(scaled)), scaled.dtype)
-        np.add.at(total, self.index, scaled.T)
-        return np.ascontiguousarray(total.T)
+        return scaled if self._in_place else _totals(scaled, self.index, self.input_size)
 
     def unit(self) -> float | None:
         if self.roundings or not self._in_place:
             return None
         return next((sign for sign in (1.0, -1.0) if (self.weights == sign).all()), None)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Collect(LinearMap):
+    """Each weights[i]·input[i] is a term of output[index[i]]: sums, means and scatters."""
+
+    index: Array
+    output_size: int
+
+    is_dot = True
+
+    @classmethod
+    def summing(cls, index: Array, output_size: int, dtype: np.dtype, divisor: int = 1) -> Self:
+        return cls(
+            index=index.ravel(),
+            output_size=output_size,
+            weights=np.full(index.size, 1 / divisor, dtype),
+            roundings=0 if divisor == 1 else 2,
+            factor=1 / divisor,
+        )
+
+    def apply(self, inputs: Array, weights: Array) -> Array:
+        return _totals(inputs * weights, self.index, self.output_size)
+
+    def transpose(self, coefficients: Array) -> Array:
+        spread: Array = coefficients[:, self.index] * self.weights
+        return spread
+
+
+def _totals(terms: Array, index: Array, size: int) -> Array:
+    """In each row, the sums of the terms that have the same index."""
+    total = np.zeros(len(terms) * size, terms.dtype)
+    # NumPy has a fast path for one axis only.
+    np.add.at(total, (np.arange(len(terms))[:, None] * size + index).ravel(), terms.ravel())
+    return total.reshape(len(terms), size)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -141,12 +185,16 @@ def _flatten(matrices: Array, swap: bool) -> Array:
     return (matrices.mT if swap else matrices).reshape(len(matrices), math.prod(matrices.shape[1:]))
 
 
+def numbered(shape: Shape) -> Array:
+    """Each element's flat position."""
+    return np.arange(math.prod(shape)).reshape(shape)
+
+
 def broadcast_map(operand: Shape, shape: Shape, weights: Array, roundings: int) -> Pick:
     """Broadcast an operand to `shape` and scale it by `weights`."""
-    size = math.prod(operand)
     return Pick(
-        index=np.broadcast_to(np.arange(size).reshape(operand), shape).ravel(),
-        input_size=size,
+        index=np.broadcast_to(numbered(operand), shape).ravel(),
+        input_size=math.prod(operand),
         weights=np.broadcast_to(weights, shape).ravel(),
         roundings=roundings,
     )

@@ -24,6 +24,8 @@ class Operand(NamedTuple):
     shape: Shape
     constant: Array | None
     """None if the operand is computed."""
+    source: int | None = None
+    """Computed operands with the same number here have the same elements, in the same order."""
 
 
 class Use(NamedTuple, Generic[V]):

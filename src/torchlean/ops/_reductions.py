@@ -7,8 +7,11 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
+from torchlean.ops._affine import Affine
 from torchlean.ops._composite import Composite
-from torchlean.ops._op import Attributes, Op, Use, V
+from torchlean.ops._maps import Collect, numbered
+from torchlean.ops._op import Attributes, Op, Operand, Use, V
+from torchlean.ops._rule import Rule
 from torchlean.storage._scalars import INT64, DType
 
 
@@ -40,6 +43,11 @@ class Sum(Reduction):
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
         return cotangent.expand(use.operands[0].shape)
 
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        return _summation(operands[0], shape, dtype, 1)
+
 
 class Mean(Reduction, Composite):
     name = "mean"
@@ -52,6 +60,12 @@ class Mean(Reduction, Composite):
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
         shape = use.operands[0].shape
         return (cotangent / math.prod(shape[axis] for axis in use.attributes["axes"])).expand(shape)
+
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        count = math.prod(operands[0].shape[axis] for axis in attributes["axes"])
+        return _summation(operands[0], shape, dtype, count)
 
 
 class Max(Reduction):
@@ -79,6 +93,13 @@ class ArgMax(Reduction):
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         (axis,) = attributes["axes"]
         return np.asarray(operands[0].argmax(axis, keepdims=True), INT64)
+
+
+def _summation(terms: Operand, shape: Shape, dtype: np.dtype, divisor: int) -> Rule:
+    if 0 in terms.shape:
+        raise InputError("it has no terms")
+    index, size = np.broadcast_to(numbered(shape), terms.shape), math.prod(shape)
+    return Affine([Collect.summing(index, size, dtype, divisor)], [], size, dtype)
 
 
 REDUCTIONS = (Sum(), Mean(), Max(), ArgMax())

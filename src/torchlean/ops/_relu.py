@@ -1,4 +1,4 @@
-"""ReLU."""
+"""ReLU, and its derivative."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from torchlean._types import Array, Shape
 from torchlean.ops._composite import PointwiseComposite
+from torchlean.ops._gate import gate_rule
 from torchlean.ops._op import Attributes, Elementwise, Operand, Use, V
 from torchlean.ops._rule import Enclosure, Entries, Interval, Rule, Tables
 
@@ -41,11 +42,17 @@ class ReluBackward(PointwiseComposite):
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V | None:
         return None if position else cotangent._op(self.name, use.operands[1])
 
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        return gate_rule(operands[0], operands[1], shape, dtype)
+
 
 class ReluRule(Rule):
     """slope·x ≤ relu(x) for any slope in [0, 1], and relu(x) ≤ chord·x + intercept in bounds."""
 
     nonlinear = True
+    keeps_positive = True
 
     def enclose(self, inputs: Sequence[Interval], rounding: bool) -> Enclosure:
         (bounds,) = inputs
@@ -53,10 +60,8 @@ class ReluRule(Rule):
         return Enclosure(image, bounds.magnitude(), None)
 
     def relax(self, inputs: Sequence[Interval]) -> Tables:
-        (bounds,) = inputs
-        above, below = np.maximum(bounds.upper, 0), np.maximum(-bounds.lower, 0)
-        chord = above / np.maximum(above + below, np.finfo(above.dtype).tiny)
-        return np.clip(_RAMP * (chord - 0.5) + 0.5, 0, 1), chord, chord * below
+        chord, intercept = inputs[0].relu_chord()
+        return np.clip(_RAMP * (chord - 0.5) + 0.5, 0, 1), chord, intercept
 
     def backward(
         self, weight: Array, tables: Tables, slopes: Entries | None
@@ -97,7 +102,7 @@ class ReluRule(Rule):
         value += above
         return value, gradient
 
-    def loose(self, bounds: Interval) -> Array:
+    def loose(self, position: int, bounds: Interval) -> Array:
         return (bounds.lower < 0) & (bounds.upper > 0)
 
     def default_slopes(self, tables: Tables) -> Array:
@@ -106,8 +111,11 @@ class ReluRule(Rule):
     def adjustable(self, tables: Tables) -> Array:
         return tables[2] > 0
 
+    def uses_slopes(self, weight: Array) -> Array:
+        return weight > 0
+
     def gaps(self, weight: Array, tables: Tables) -> list[Array]:
         return [np.maximum(-weight, 0) * tables[2]]
 
-    def split_point(self, bounds: Interval) -> Array:
+    def split_point(self, position: int, bounds: Interval) -> Array:
         return np.zeros_like(bounds.lower)

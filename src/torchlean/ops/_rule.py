@@ -21,6 +21,12 @@ class Interval(NamedTuple):
         largest: Array = np.maximum(-self.lower, self.upper)
         return largest
 
+    def relu_chord(self) -> tuple[Array, Array]:
+        """The slope and the intercept of the lowest line above max(x, 0) in the interval."""
+        above, below = np.maximum(self.upper, 0), np.maximum(-self.lower, 0)
+        slope = above / np.maximum(above + below, np.finfo(above.dtype).tiny)
+        return slope, slope * below
+
 
 class Enclosure(NamedTuple):
     """What an op can return when its inputs lie in given intervals."""
@@ -46,6 +52,14 @@ class Entries(NamedTuple):
 Tables: TypeAlias = tuple[Array, ...]
 
 
+class Stage(NamedTuple):
+    """A step inside an op. Its result takes the place of the first inputs of the op's own rule."""
+
+    rule: "Rule"
+    reads: int
+    size: int
+
+
 class Rule(ABC, Resident):
     """How to bound one op. Its inputs are the op's computed operands, in order."""
 
@@ -54,6 +68,11 @@ class Rule(ABC, Resident):
     is_identity = False
     extra_terms = 0
     """How much longer than its inputs and output together a sum in its own code may be."""
+    stage: Stage | None = None
+    keeps_positive = False
+    """In every execution, each element is positive exactly if that of its one input is."""
+    sign_inputs: tuple[int, ...] = ()
+    """The inputs of which it only asks whether they are positive."""
 
     # Trusted: verdicts rest on these.
 
@@ -95,7 +114,7 @@ class Rule(ABC, Resident):
         """The value of the linear bound that `backward` chose, and its gradient in `slopes`."""
         return self.evaluate(inputs), None
 
-    def loose(self, bounds: Interval) -> Array:
+    def loose(self, position: int, bounds: Interval) -> Array:
         """The elements of an input whose tighter bounds would improve the relaxation."""
         return bounds.lower < bounds.upper
 
@@ -107,10 +126,15 @@ class Rule(ABC, Resident):
         """The output elements whose slope is worth choosing."""
         raise NotImplementedError
 
+    def uses_slopes(self, weight: Array) -> Array:
+        """Where a slope makes a difference, given the output's coefficients."""
+        used: Array = weight != 0
+        return used
+
     def gaps(self, weight: Array, tables: Tables) -> list[Array]:
         """For each input element, how much its relaxation may cost the bound."""
         raise NotImplementedError
 
-    def split_point(self, bounds: Interval) -> Array:
+    def split_point(self, position: int, bounds: Interval) -> Array:
         middle: Array = bounds.lower / 2 + bounds.upper / 2
         return middle

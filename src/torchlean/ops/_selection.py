@@ -1,12 +1,16 @@
 """Ops that choose elements by values known only when they run."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
-from torchlean.ops._op import Attributes, Op, Use, V
+from torchlean.ops._affine import Affine
+from torchlean.ops._maps import Collect, Pick, numbered
+from torchlean.ops._op import Attributes, Op, Operand, Use, V
+from torchlean.ops._rule import Rule
 from torchlean.storage._scalars import BOOL, DType, kind, type_name
 
 
@@ -40,6 +44,13 @@ class Gather(Indexed):
         values, indices = use.operands
         return cotangent._op("scatter_add", indices, rows=values.shape[1])
 
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        values, indices = operands
+        part = Pick.copying(_chosen(values.shape, indices), math.prod(values.shape), dtype)
+        return Affine([part], [], math.prod(shape), dtype)
+
 
 class ScatterAdd(Indexed):
     """From zero, result[b, indices[b, i]] += values[b, i], in the order of i."""
@@ -63,6 +74,12 @@ class ScatterAdd(Indexed):
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
         return cotangent._op("gather", use.operands[1])
 
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        size = math.prod(shape)
+        return Affine([Collect.summing(_chosen(shape, operands[1]), size, dtype)], [], size, dtype)
+
 
 class TopKMask(Op):
     """True at the `k` largest along the last axis. Of equals, the lower index wins."""
@@ -81,6 +98,13 @@ class TopKMask(Op):
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         ranks = operands[0][..., ::-1].argsort(-1, kind="stable").argsort(-1)[..., ::-1]
         return np.asarray(ranks >= ranks.shape[-1] - attributes["k"])
+
+
+def _chosen(table: Shape, indices: Operand) -> Array:
+    """The flat positions, in a table of this shape, that the indices name."""
+    if indices.constant is None:
+        raise InputError("computed indices are not supported")
+    return Gather().evaluate([numbered(table), indices.constant], {})
 
 
 def require_in_range(indices: Array, rows: int) -> None:

@@ -13,6 +13,7 @@ from torchlean._types import Array
 from torchlean.checker._boxes import pick, rows
 from torchlean.checker._pass import BoundPass, Hints, scatter
 from torchlean.ops._rule import Entries
+from torchlean.search._frontier import LOWER, UPPER
 
 _SLOPE_RATE = 0.35
 _WEIGHT_RATE = 0.15
@@ -33,7 +34,7 @@ class Rows:
     weights: Array
     hints: Hints
     sides: dict[int, Array]
-    """For each multiplier: 1 if it presses against a lower bound, and -1 for an upper one."""
+    """For each multiplier, the ends it may press against: LOWER if positive, UPPER if negative."""
 
     def take(self, keep: Array) -> "Rows":
         """The rows that the mask selects."""
@@ -170,7 +171,7 @@ def _step_limits(batch: Rows, found: Evaluation) -> tuple[Array, Array, Array]:
         size = np.abs(found.weights.get(step, found.weights[0]))
         typical = size.sum(1) / np.maximum(np.count_nonzero(size, axis=1), 1)
         rate = _MULTIPLIER_RATE * np.where(typical > 0, typical, np.abs(found.bound))[entries.row]
-        ends = np.where(batch.sides[step] > 0, [[0.0], [np.inf]], [[-np.inf], [0.0]])
+        ends = np.where(batch.sides[step] & [[UPPER], [LOWER]], [[-np.inf], [np.inf]], 0)
         pieces.append(np.vstack([rate, ends]))
     weights = batch.weights.ravel()
     if batch.weights.shape[1] > 1:
@@ -187,10 +188,12 @@ def _gradient(bounds: BoundPass, batch: Rows, found: Evaluation) -> Array:
         found.slope_gradients.get(step, 0 * entries.value)
         for step, entries in batch.hints.slopes.items()
     ]
-    for step, (row, element, _) in batch.hints.multipliers.items():
+    for step, (row, element, beta) in batch.hints.multipliers.items():
         lower, upper = (pick(side, batch.box[row], element) for side in bounds.bounds[step])
-        pressed = np.where(batch.sides[step] > 0, lower, upper)
-        pieces.append(pressed - found.values[step][row, element])
+        value, sides = found.values[step][row, element], batch.sides[step]
+        pressed = np.where((sides == LOWER) | (beta > 0), lower, upper)
+        undecided = (sides == LOWER + UPPER) & (beta == 0)
+        pieces.append(np.where(undecided, np.clip(value, lower, upper), pressed) - value)
     parts = np.take_along_axis(found.values[batch.last], batch.elements, axis=1)
     # Along the simplex, on which the weights stay.
     pieces.append((parts - np.vecdot(parts, batch.weights)[:, None]).ravel())

@@ -91,9 +91,9 @@ def split_neurons(bounds: BoundPass, box: Array, scores: dict[int, Array]) -> Sp
     best = np.zeros(len(box))
     splits = Splits(0 * each, 0 * each, np.zeros(len(box)), best > 0)
     for reader in (program.steps[index] for index in program.nonlinear):
-        for step in reader.sources:
+        for position, step in enumerate(reader.sources):
             ends = _interval(bounds, step, box)
-            point = reader.rule.split_point(ends)
+            point = reader.rule.split_point(position, ends)
             room = np.minimum(point - ends.lower, ends.upper - point).astype(np.float64)
             # An interval that crosses the point only by its allowance for underflow is not loose.
             loose = (room > 4 * program.arithmetic.absolute) & bounds.finite[box, None]

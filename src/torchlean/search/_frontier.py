@@ -10,6 +10,8 @@ import numpy as np
 from torchlean._types import Array
 from torchlean.checker._replay import Cases
 
+LOWER, UPPER = 1, 2
+
 
 class Memory(NamedTuple):
     """Where each open clause's optimisation left off: one row for each (case, open clause).
@@ -31,7 +33,7 @@ class Batch(NamedTuple):
     cases: Cases
     depth: Array
     cuts: Array
-    """(cases, splittable elements): 1 where a split raised a lower bound, -1 for an upper."""
+    """(cases, splittable elements): the ends that splits moved, as a sum of LOWER and UPPER."""
     memory: Memory
 
     def __bool__(self) -> bool:

@@ -8,6 +8,7 @@ from torchlean._types import Array
 from torchlean.checker._boxes import Sides, rows
 from torchlean.checker._pass import BoundPass, Hints
 from torchlean.search._ascent import Rows
+from torchlean.search._frontier import LOWER, UPPER
 
 
 def solve_leaf(bounds: BoundPass, row: Rows) -> tuple[Rows, Array] | None:
@@ -22,7 +23,9 @@ def solve_leaf(bounds: BoundPass, row: Rows) -> tuple[Rows, Array] | None:
     radius = (upper - lower) / 2
     real = row.elements[0] >= 0
     groups = [(row.last, row.elements[0, real], np.zeros(real.sum(), bool))]
-    groups += [(s, e.element, row.sides[s] > 0) for s, e in row.hints.multipliers.items()]
+    # For each step, the multipliers of its split ends, and whether each end is a lower one.
+    cuts = {s: np.nonzero(ends[:, None] & [UPPER, LOWER]) for s, ends in row.sides.items()}
+    groups += [(s, row.hints.multipliers[s].element[at], low > 0) for s, (at, low) in cuts.items()]
     slopes, centres = [], []
     for step, element, negate in groups:
         sides = Sides(row.box.repeat(len(element)), element, negate)
@@ -54,9 +57,9 @@ def solve_leaf(bounds: BoundPass, row: Rows) -> tuple[Rows, Array] | None:
     first, *rest = np.split(duals, np.cumsum([len(element) for _, element, _ in groups])[:-1])
     weights = np.zeros_like(row.weights)
     weights[0, real] = first
-    multipliers = {
-        step: entries._replace(value=row.sides[step] * size)
-        for (step, entries), size in zip(row.hints.multipliers.items(), rest, strict=True)
-    }
+    multipliers = {}
+    for (step, (at, is_lower)), size in zip(cuts.items(), rest, strict=True):
+        net = np.bincount(at, np.where(is_lower, size, -size)).astype(np.float32)
+        multipliers[step] = row.hints.multipliers[step]._replace(value=net.astype(size.dtype))
     point = lower + radius * (1 + solution.x[:-1])
     return replace(row, weights=weights, hints=Hints({}, multipliers)), point

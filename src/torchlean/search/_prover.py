@@ -13,7 +13,7 @@ from torchlean.checker._replay import Cases
 from torchlean.ops._rule import Interval
 from torchlean.search._attack import Leads
 from torchlean.search._expand import Expansion, expand
-from torchlean.search._frontier import Batch, Frontier
+from torchlean.search._frontier import LOWER, UPPER, Batch, Frontier
 from torchlean.search._rows import cut_columns, fresh_batch
 from torchlean.search._strategy import Strategy
 from torchlean.search._tree import Tree
@@ -129,7 +129,8 @@ class Prover:
     ) -> None:
         for index, span in cut_columns(self._goal.program).items():
             here = step == index
-            batch.cuts[case[here], span.start + element[here]] = side[here]
+            ends = np.where(side[here] > 0, LOWER, UPPER)
+            batch.cuts[case[here], span.start + element[here]] |= ends
 
     def _provable_at(self, points: Array) -> bool:
         """If a single point cannot be shown safe, no amount of splitting will help."""

@@ -78,8 +78,8 @@ def _hints(
             row, element = _marks(_spread(cuts[:, span] != 0, box))
             column = span.start + element
             pressed[step] = cuts[box[row], column]
-            size = 0 * row if memory is None else memory.multipliers[row, column]
-            multipliers[step] = Entries(row, element, (pressed[step] * size).astype(program.dtype))
+            value = 0 * row if memory is None else memory.multipliers[row, column]
+            multipliers[step] = Entries(row, element, value.astype(program.dtype))
     return Hints(slopes, multipliers), pressed
 
 
@@ -102,5 +102,5 @@ def remember(program: Program, batch: Rows, memory: Memory) -> None:
     for step, span in cut_columns(program).items():
         if step in batch.hints.multipliers:
             row, element, value = batch.hints.multipliers[step]
-            memory.multipliers[row, span.start + element] = np.abs(value)
+            memory.multipliers[row, span.start + element] = value
     memory.weights[:] = batch.weights

@@ -30,11 +30,12 @@ def claims_of(
         row, element, value = (column[kept] for column in entries)
         hints[name].append(Entries(row, start + element, value))
 
-    for step, gradient in found.slope_gradients.items():
+    for step in found.slope_gradients:
         slopes = batch.hints.slopes[step]
+        used = steps[step].rule.uses_slopes(found.weights[step][slopes.row, slopes.element])
         default = steps[step].rule.default_slopes(bounds.tables[step])
         default = pick(default, batch.box[slopes.row], slopes.element)
-        add("slope", slopes, steps[step].start, (gradient != 0) & (slopes.value != default))
+        add("slope", slopes, steps[step].start, used & (slopes.value != default))
     for step, multipliers in batch.hints.multipliers.items():
         add("multiplier", multipliers, steps[step].start, multipliers.value != 0)
     row, place = np.nonzero(batch.weights)
