@@ -11,7 +11,8 @@ from torchlean._budget import Budget, available_cores
 from torchlean._defaults import MEMORY_GB
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath
-from torchlean.formats._onnx import read_onnx
+from torchlean.api._robustness import AnyClassCount
+from torchlean.formats._model import read_model
 from torchlean.formats._vnnlib import read_vnnlib
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property, require_fit
@@ -29,15 +30,28 @@ def given_or_read(
     raise InputError(f"expected a {kind.__name__} or a path, not a {type(value).__name__}")
 
 
+def given_graph(model: Graph | FilePath) -> Graph:
+    if callable(model) and not isinstance(model, Graph):
+        is_pytorch = any(kind.__module__.startswith("torch.") for kind in type(model).__mro__)
+        call = "from_torch" if is_pytorch else "trace"
+        raise InputError(
+            f"expected a Graph or a path, not a {type(model).__name__}; "
+            f"trace it first, with torchlean.{call}(model, example)"
+        )
+    return given_or_read(model, Graph, read_model)
+
+
 def naming(source: object) -> contextlib.AbstractContextManager[None]:
     """Errors inside name the file, if `source` is one."""
     return located(source) if isinstance(source, str | os.PathLike) else contextlib.nullcontext()
 
 
 def problem(model: Graph | FilePath, prop: Property | FilePath) -> tuple[Graph, Property]:
-    graph = given_or_read(model, Graph, read_onnx)
+    graph = given_graph(model)
     unsafe = given_or_read(prop, Property, read_vnnlib)
     with naming(prop):
+        if isinstance(unsafe, AnyClassCount):
+            unsafe = unsafe.for_model(graph)
         require_fit(graph, unsafe)
     return graph, unsafe
 

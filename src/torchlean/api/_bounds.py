@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from torchlean._errors import InputError
 from torchlean._files import FilePath
 from torchlean._types import Array, Semantics
-from torchlean.api._arguments import given_or_read, make_budget, naming, problem, require_choice
+from torchlean.api._arguments import given_graph, make_budget, naming, problem, require_choice
+from torchlean.api._numbers import as_array
 from torchlean.checker._boxes import Boxes
 from torchlean.checker._program import lower as lower_graph
-from torchlean.formats._onnx import read_onnx
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property, Region
 from torchlean.search._enclose import Method, enclose_outputs
@@ -31,14 +31,9 @@ def bounds(
     These have the input's shape, or are flat. The results are float64 arrays of the output's
     shape, and are infinite if a value may overflow.
     """
-    graph = given_or_read(model, Graph, read_onnx)
+    graph = given_graph(model)
     box = Region(_exact(graph, "lower", lower), _exact(graph, "upper", upper), ((),))
-    index = box.crossed_input()
-    if index is not None:
-        raise InputError(
-            f"lower exceeds upper at input {index} "
-            f"({float(box.lower[index])} > {float(box.upper[index])}); are they swapped?"
-        )
+    box.require_ordered()
     with naming(model):
         least, most = _hull(graph, [box], method, semantics)
     shape = graph.nodes[graph.outputs[0]].shape if len(graph.outputs) == 1 else -1
@@ -74,7 +69,7 @@ def _hull(
 
 
 def _exact(graph: Graph, name: str, values: ArrayLike) -> tuple[Fraction, ...]:
-    array = np.asarray(values)
+    array = as_array(values)
     if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
         raise InputError(f"{name} must hold finite numbers: every input needs both bounds")
     shape = graph.nodes[graph.inputs[0]].shape if len(graph.inputs) == 1 else (graph.input_size,)

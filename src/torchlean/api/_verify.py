@@ -2,13 +2,13 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from torchlean._budget import Budget, OutOfMemory, OutOfTime
 from torchlean._defaults import MEMORY_GB, TIMEOUT_SECONDS
 from torchlean._files import FilePath
-from torchlean._types import Semantics
+from torchlean._types import Array, Semantics
 from torchlean.api import _wording as wording
 from torchlean.api._arguments import make_budget, naming, problem, require_choice
 from torchlean.checker._certificate import Certificate
@@ -52,7 +52,7 @@ def verify(
 ) -> Result:
     """Decide whether any input in the property's region reaches its unsafe set.
 
-    `model` and `prop` are loaded objects, or paths of an ONNX and a VNN-LIB file. `timeout` is
+    `model` and `prop` are loaded objects, or paths of a model and a VNN-LIB file. `timeout` is
     in seconds and `max_memory` in GB; `workers` defaults to the number of cores. Without
     `attack`, only branch and bound looks for counterexamples.
     """
@@ -72,12 +72,26 @@ def verify_within(
     emptiness = wording.emptiness(unsafe)
     if emptiness:
         warnings.warn(emptiness, stacklevel=3)
-    judge = Judge(graph, unsafe, semantics, budget)
+    with budget.running(), naming(model):
+        result = decide(Judge(graph, unsafe, semantics, budget), attack, report)
+    if result.verdict == "unsat":
+        return replace(result, reason=f"{result.reason} {emptiness}".strip())
+    return result
+
+
+def decide(
+    judge: Judge,
+    attack: bool = True,
+    report: Callable[[Progress], None] = lambda _: None,
+    first_try: Array | None = None,
+) -> Result:
+    """Search, and read the verdict from the judge. `first_try` may be a witness in region 0."""
+    budget, semantics = judge.budget, judge.semantics
     solver = Solver(judge, attack, report)
     verdict: Verdict = "unknown"
     reason = wording.too_close(semantics)
     try:
-        with budget.running(), naming(model):
+        if first_try is None or judge.submit_point(0, first_try) is None:
             solver.solve()
     except OutOfTime:
         verdict, reason = "timeout", wording.out_of_time(solver.progress())
@@ -88,6 +102,6 @@ def verify_within(
         reason = wording.violated(judge.witness, semantics)
         return Result("sat", semantics, budget.elapsed, reason, witness=judge.witness)
     if judge.certificate is not None:
-        reason = f"{wording.holds(semantics)} {emptiness}".strip()
+        reason = wording.holds(semantics)
         return Result("unsat", semantics, budget.elapsed, reason, certificate=judge.certificate)
     return Result(verdict, semantics, budget.elapsed, reason)

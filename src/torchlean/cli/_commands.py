@@ -4,13 +4,14 @@ import json
 import math
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from torchlean._defaults import MEMORY_GB, TIMEOUT_SECONDS
+from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._errors import InputError
 from torchlean._files import make_folder, require_writable
+from torchlean.cli import _options as options
 from torchlean.cli._progress import progress_line
 
 if TYPE_CHECKING:
@@ -18,53 +19,19 @@ if TYPE_CHECKING:
     from torchlean.search._enclose import Method
 
 _EXIT_STATUS = {"unsat": 0, "sat": 2, "unknown": 3, "timeout": 3}
-_PATH = click.Path(path_type=Path, readable=False)
-
-
-class _Positive(click.types.FloatParamType):
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        number: float = super().convert(value, param, ctx)
-        if not number > 0:
-            self.fail(f"{value} is not a positive number.", param, ctx)
-        return number
-
-
-_model = click.argument("model", type=_PATH)
-_property = click.argument("prop", metavar="PROPERTY", type=_PATH)
-_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-_semantics = click.option(
-    "--semantics",
-    type=click.Choice(["float32", "real"]),
-    default="float32",
-    help="The arithmetic that the answer holds in.",
-)
-_max_memory = click.option(
-    "--max-memory",
-    type=_Positive(),
-    default=MEMORY_GB,
-    metavar="GB",
-    help="For all workers together.",
-)
 
 
 @click.command()
-@_model
-@_property
-@_semantics
+@options.model
+@options.prop
+@options.semantics
 @click.option(
-    "--timeout", type=_Positive(), default=TIMEOUT_SECONDS, metavar="S", help="In seconds."
+    "--timeout", type=options.Positive(), default=TIMEOUT_SECONDS, metavar="S", help="In seconds."
 )
-@click.option("--certificate", type=_PATH, metavar="FILE", help="Where to write the proof.")
+@click.option("--certificate", type=options.PATH, metavar="FILE", help="Where to write the proof.")
 @click.option("--no-attack", is_flag=True, help="Leave out the gradient attack.")
-@click.option(
-    "--workers",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Processes; one for each core by default.",
-)
-@_max_memory
+@options.workers
+@options.max_memory
 @click.option(
     "--device",
     type=click.Choice(["cpu"]),
@@ -72,7 +39,7 @@ _max_memory = click.option(
     expose_value=False,
     help="Where to search.",
 )
-@_json
+@options.as_json
 def verify(
     model: Path,
     prop: Path,
@@ -86,7 +53,8 @@ def verify(
 ) -> int:
     """Prove or refute a property.
 
-    MODEL is an ONNX file. PROPERTY is a VNN-LIB file, which describes what must not happen.
+    MODEL is an ONNX or a .graph file. PROPERTY is a VNN-LIB file, which describes what must
+    not happen.
 
     \b
       unsat             exit 0   the property holds
@@ -114,9 +82,9 @@ def verify(
 
 
 @click.command()
-@_model
-@_property
-@click.argument("certificate", type=_PATH)
+@options.model
+@options.prop
+@click.argument("certificate", type=options.PATH)
 def check(model: Path, prop: Path, certificate: Path) -> int:
     """Replay a certificate, without any search.
 
@@ -130,16 +98,16 @@ def check(model: Path, prop: Path, certificate: Path) -> int:
 
 
 @click.command()
-@_model
-@_property
+@options.model
+@options.prop
 @click.option(
     "--method",
     type=click.Choice(["ibp", "crown", "alpha-crown"]),
     default="crown",
     help="From the fastest to the tightest.",
 )
-@_semantics
-@_json
+@options.semantics
+@options.as_json
 def bounds(model: Path, prop: Path, method: "Method", semantics: "Semantics", as_json: bool) -> int:
     """Bound each output over the property's input boxes."""
     from torchlean.api._bounds import property_bounds
@@ -157,20 +125,24 @@ def bounds(model: Path, prop: Path, method: "Method", semantics: "Semantics", as
 
 
 @click.command()
-@click.argument("instances", metavar="INSTANCES.csv", type=_PATH)
+@click.argument("instances", metavar="INSTANCES.csv", type=options.PATH)
 @click.option(
-    "--out", type=_PATH, required=True, metavar="RESULTS.csv", help="Where to write the results."
+    "--out",
+    type=options.PATH,
+    required=True,
+    metavar="RESULTS.csv",
+    help="Where to write the results.",
 )
-@click.option("--timeout", type=_Positive(), metavar="S", help="Replaces each row's own.")
-@_semantics
+@click.option("--timeout", type=options.Positive(), metavar="S", help="Replaces each row's own.")
+@options.semantics
 @click.option(
     "--workers",
     type=click.IntRange(1),
     metavar="N",
     help="Instances at once; one for each core by default.",
 )
-@_max_memory
-@click.option("--certificates", type=_PATH, metavar="DIR", help="Where to write the proofs.")
+@options.max_memory
+@click.option("--certificates", type=options.PATH, metavar="DIR", help="Where to write the proofs.")
 def suite(
     instances: Path,
     out: Path,
@@ -206,11 +178,11 @@ def suite(
 
 
 @click.command()
-@_model
+@options.model
 def inspect(model: Path) -> int:
     """Show a model as torchlean reads it."""
     from torchlean.cli._render import graph_text
-    from torchlean.formats._onnx import read_onnx
+    from torchlean.formats._model import read_model
 
-    click.echo(graph_text(read_onnx(model)))
+    click.echo(graph_text(read_model(model)))
     return 0

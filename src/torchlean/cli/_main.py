@@ -10,13 +10,14 @@ from typing import NoReturn
 import click
 
 from torchlean._errors import InputError, describe
+from torchlean.cli._certify import certify
 from torchlean.cli._commands import bounds, check, inspect, suite, verify
 
 _INTERRUPTED = 130
 
 
 @click.group(
-    commands=[verify, check, bounds, suite, inspect],
+    commands=[verify, check, bounds, certify, suite, inspect],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
     no_args_is_help=False,
 )

@@ -6,16 +6,18 @@ from fractions import Fraction
 from pathlib import Path
 
 from torchlean.api._verify import Result
+from torchlean.checker._witness import Witness
 from torchlean.formats._vnnlib_writer import format_number
 from torchlean.ir._graph import CONSTANT, Graph, graph_digest
 
 
+def witness_json(witness: Witness) -> dict[str, object]:
+    inputs, outputs = witness.inputs.tolist(), witness.outputs.tolist()
+    return {"inputs": inputs, "outputs": outputs, "robust": witness.robust}
+
+
 def result_json(result: Result) -> str:
-    witness = result.witness and {
-        "inputs": result.witness.inputs.tolist(),
-        "outputs": result.witness.outputs.tolist(),
-        "robust": result.witness.robust,
-    }
+    witness = result.witness and witness_json(result.witness)
     names = ("verdict", "semantics", "seconds", "reason")
     return json.dumps({**{name: getattr(result, name) for name in names}, "witness": witness})
 

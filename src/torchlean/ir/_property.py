@@ -97,6 +97,14 @@ class Region(NamedTuple):
         pairs = enumerate(zip(self.lower, self.upper, strict=True))
         return next((index for index, (low, high) in pairs if low > high), None)
 
+    def require_ordered(self) -> None:
+        index = self.crossed_input()
+        if index is not None:
+            raise InputError(
+                f"lower exceeds upper at input {index} "
+                f"({float(self.lower[index])} > {float(self.upper[index])}); are they swapped?"
+            )
+
 
 @dataclass(frozen=True, repr=False)
 class Property:

@@ -1,0 +1,72 @@
+"""Properties written in Python."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from torchlean._errors import InputError
+from torchlean.api._conditions import Condition, Expression, as_vnnlib
+from torchlean.api._numbers import exact, natural, spread
+from torchlean.api._robustness import AnyClassCount, box_around, keeps_label
+from torchlean.formats._vnnlib import parse_vnnlib
+from torchlean.formats._vnnlib_writer import format_vnnlib
+from torchlean.ir._property import Property, Region
+
+
+def robustness(
+    x: Any, label: int, eps: Any, clip: Any = None, *, classes: int | None = None
+) -> Property:
+    """That class `label` alone scores highest for every input within `eps` of the example `x`.
+
+    A tie is a violation. `eps` is a number, or broadcasts to x; so do the ends of `clip`, a pair
+    that limits the inputs. A Python float is read as the decimal that it prints as.
+
+    Without `classes`, it fits a model with any number of them. A VNN-LIB file needs a number:
+    that of the last model the property was used with, or else 10, with a warning.
+    """
+    box, label = box_around(x, eps, clip), natural("label", label)
+    if classes is None:
+        return AnyClassCount(box, label)
+    return keeps_label(box, label, natural("classes", classes))
+
+
+class PropertyBuilder:
+    """Linear conditions on a model's inputs `x`, between `lower` and `upper`, and outputs `y`.
+
+        b = PropertyBuilder([0, 20], [40, 40], outputs=2)
+        b.always(b.y[0] > b.y[1], given=b.x[0] <= 2 * b.x[1])
+        b.never((b.y < 0).any() | (b.y.sum() >= 5))
+
+    `x` has the shape of the bounds, and `outputs` is the size or the shape of `y`. Both index and
+    broadcast as arrays do. A Python float is read as the decimal that it prints as.
+    """
+
+    def __init__(self, lower: Any, upper: Any, outputs: int | tuple[int, ...]) -> None:
+        ends = {"lower": exact("lower", lower), "upper": exact("upper", upper)}
+        shape = max((end.shape for end in ends.values()), key=lambda s: (np.prod(s), len(s)))
+        least, most = (tuple(spread(name, end, shape)) for name, end in ends.items())
+        sizes = outputs if isinstance(outputs, tuple | list) else (outputs,)
+        self.x = Expression.variables("X", shape or (1,))
+        self.y = Expression.variables("Y", tuple(natural("outputs", size) for size in sizes))
+        if 0 in self.x.shape + self.y.shape:
+            raise InputError("a property needs at least one input and one output")
+        box = Region(least, most, ((),))
+        box.require_ordered()
+        self._box = format_vnnlib(Property(len(least), self.y._elements.size, (box,)))
+
+    def always(self, condition: Condition, *, given: Condition | None = None) -> Property:
+        """The property that `condition` holds for every input in the box that meets `given`."""
+        return self._unsafe(f"(not {as_vnnlib('the condition', condition)})", given)
+
+    def never(self, condition: Condition, *, given: Condition | None = None) -> Property:
+        """The property that `condition` holds for no input in the box that meets `given`."""
+        return self._unsafe(as_vnnlib("the condition", condition), given)
+
+    def _unsafe(self, formula: str, given: Condition | None) -> Property:
+        """Through the reader, so that it means just what the same file would."""
+        premise = "true" if given is None else as_vnnlib("given", given)
+        try:
+            return parse_vnnlib(f"{self._box}(assert {premise})\n(assert {formula})")
+        except InputError as error:
+            raise InputError(re.sub(r"^line \d+: ", "", str(error))) from None
