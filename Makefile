@@ -6,15 +6,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 INSTANCES ?= demo/instances.csv
 ARGS ?=
 
-.PHONY: demo test bench audit
+.PHONY: demo test test-gpu bench audit
 
-demo: .venv/.runtime
-	@mkdir -p build
-	$(BIN)/torchlean verify demo/brake.onnx demo/within_40m.vnnlib --certificate build/demo.cert
-	@echo
-	$(BIN)/torchlean check demo/brake.onnx demo/within_40m.vnnlib build/demo.cert
-	@echo
-	$(BIN)/torchlean verify demo/brake.onnx demo/within_50m.vnnlib; test $$? -eq 2
+demo: .venv/.examples
+	$(BIN)/python demo/digits.py
 
 test: .venv/.test
 	$(BIN)/ruff check .
@@ -22,6 +17,10 @@ test: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+test-gpu: .venv/.test
+	$(BIN)/pytest tests/gpu --require-gpu
+	$(BIN)/python benchmarks/train_step.py --device cuda
 
 bench: .venv/.test
 	$(BIN)/python benchmarks/compare.py $(INSTANCES) $(ARGS)
@@ -32,10 +31,10 @@ audit: .venv/.test
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+.venv/.examples: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[examples]'
 	@touch $@
 
 .venv/.test: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[test]'
-	@touch $@ .venv/.runtime
+	@touch $@ .venv/.examples

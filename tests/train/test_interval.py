@@ -1,0 +1,160 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import load_digits
+from torch.nn import functional
+
+import torchlean as tl
+from torchlean import nn, optim
+from torchlean.ops import _facts as facts
+from torchlean.ops._registry import OPS
+from torchlean.train._interval_pass import IntervalPass
+
+RANDOM = np.random.default_rng(0)
+X = np.float32(RANDOM.uniform(0, 1, (5, 4)))
+Y = np.array([0, 2, 1, 1, 0])
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(4, 6), nn.ReLU(), nn.Linear(6, 3)).initialize(0)
+
+
+def test_loss_and_gradient_match_the_textbook_in_pytorch():
+    model = mlp()
+    loss = tl.IntervalLoss(0.2, clip=(0, 1), clean_weight=0.25)
+    value, gradient = tl.value_and_grad(lambda m: loss(m, tl.tensor(X), tl.tensor(Y), 0))(model)
+
+    state = {k: torch.tensor(v.numpy(), requires_grad=True) for k, v in model.state_dict().items()}
+    w1, b1, w2, b2 = state.values()
+    x, y = torch.tensor(X), torch.tensor(Y)
+    low, high = (x - 0.2).clamp(0, 1), (x + 0.2).clamp(0, 1)
+    up, down = w1.clamp(min=0).T, w1.clamp(max=0).T
+    low, high = (low @ up + high @ down + b1).relu(), (high @ up + low @ down + b1).relu()
+    rows = w2 - w2[y][:, None]
+    worst = torch.where(rows > 0, rows * high[:, None], rows * low[:, None]).sum(2)
+    clean = functional.cross_entropy((x @ w1.T + b1).relu() @ w2.T + b2, y)
+    expected = 0.75 * functional.cross_entropy(worst + b2 - b2[y][:, None], y) + 0.25 * clean
+    expected.backward()
+    assert float(value) == pytest.approx(expected.item(), rel=1e-5)
+    for name, parameter in state.items():
+        np.testing.assert_allclose(gradient[name], parameter.grad, atol=1e-5)
+
+
+class Own(nn.Module):
+    def __init__(self, function):
+        self.function, self.inner = function, nn.Linear(4, 4)
+        self.weight = nn.Parameter(np.float32(RANDOM.normal(size=(4, 3))))
+
+    def forward(self, x):
+        return 0.5 - self.function(self.inner(x), x) @ self.weight
+
+
+def image(*layers):
+    return nn.Sequential(nn.Unflatten(1, (1, 2, 2)), *layers, nn.Flatten())
+
+
+MODELS = {
+    "sigmoid and tanh": nn.Sequential(nn.Linear(4, 5), nn.Sigmoid(), nn.Linear(5, 3), nn.Tanh()),
+    "conv and max pool": image(nn.Conv2d(1, 3, 2, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+    "transposed conv and average": image(nn.ConvTranspose2d(1, 3, 2), nn.AvgPool2d(3)),
+    "residual": Own(lambda h, x: h.relu() - x / np.float32([2, -1, 3, -4])),
+    "layout": Own(lambda h, x: tl.cat([h[:, [3, 0]], -x.T[::2].T], 1)),
+    "product": Own(lambda h, x: h * x),
+    "maximum": Own(lambda h, x: h.maximum(0.1 * h) + x.mean(1, True)),
+    "constant mask": Own(lambda h, x: h.where(np.arange(4) < 2, x)),
+    "log softmax": nn.Sequential(mlp(), nn.LogSoftmax(1)),
+}
+
+
+def margins(model, radius):
+    x, chosen = tl.tensor(X), tl.tensor(np.eye(3, dtype=np.float32)[Y])
+    return IntervalPass(model, x).margins(x - radius, x + radius, chosen).numpy()
+
+
+def reached(model, radius):
+    """The largest margins on a grid over the box."""
+    grid = np.float32(list(itertools.product([-radius, 0, radius], repeat=4)))
+    scores = model((X + grid[:, None]).reshape(-1, 4)).numpy().reshape(len(grid), 5, 3)
+    return (scores - scores[:, range(5), Y][..., None]).max(0)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_margins_hold_over_the_box_and_are_exact_at_a_point(name):
+    model = MODELS[name].initialize(1)
+    np.testing.assert_allclose(margins(model, 0.0), reached(model, 0.0), atol=1e-5)
+    assert (margins(model, 0.3) >= reached(model, 0.3) - 1e-5).all()
+    gradient = tl.grad(lambda m: tl.IntervalLoss(0.1)(m, X, Y, 0))(model)
+    assert all(np.isfinite(item).all() for item in gradient.values())
+
+
+@pytest.mark.parametrize("model", [nn.Linear(4, 3), Own(lambda h, x: x)])
+def test_folding_makes_a_linear_model_exact(model):
+    np.testing.assert_allclose(margins(model, 0.3), reached(model, 0.3), atol=1e-5)
+
+
+def test_the_table_names_only_ops_that_exist():
+    assert {*facts._INCREASING, *facts._DIRECTIONS, *facts._PRODUCTS} <= set(OPS)
+
+
+def test_the_schedule():
+    model, loss = mlp(), tl.IntervalLoss(0.4, warmup=2, ramp=4)
+    traced = tl.trace(lambda step: loss(model, X, Y, step), tl.tensor(0))
+    for step, radius in enumerate([0, 0, 0.1, 0.2, 0.3, 0.4, 0.4]):
+        expected = tl.IntervalLoss(radius)(model, X, Y, 0)
+        assert float(traced(step)) == pytest.approx(float(expected), rel=1e-5)
+    assert float(traced(0)) == pytest.approx(float(nn.cross_entropy(model(X), Y)), rel=1e-5)
+
+
+def test_both_modes_give_the_same_bits_with_dropout():
+    losses = []
+    for execution in ("eager", "typed-graph"):
+        model = nn.Sequential(nn.Linear(4, 6), nn.ReLU(), nn.Dropout(0.3), nn.Linear(6, 3))
+        loss = tl.IntervalLoss(0.1, clip=(0, 1), ramp=3)
+        trainer = tl.Trainer(model, loss, optim.Adam(lr=0.01), execution=execution)
+        losses.append([trainer.step(X, Y) for _ in range(5)])
+    assert losses[0] == losses[1]
+
+
+def test_it_trains_a_model_that_certifies():
+    x, y = load_digits(return_X_y=True)
+    x, certified = np.float32(x / 16), []
+    for loss in (nn.cross_entropy, tl.IntervalLoss(0.1, clip=(0, 1), ramp=300)):
+        model = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, 10))
+        tl.Trainer(model, loss, optim.Adam(lr=0.01)).fit(x[50:], y[50:], steps=800, batch_size=64)
+        found = tl.certify(model, x[:50], y[:50], 0.1, clip=(0, 1), workers=1)
+        certified.append(found.certified_accuracy)
+    assert certified[1] > certified[0] + 0.15
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"eps": -0.1}, "negative"),
+        ({"eps": np.nan}, "finite"),
+        ({"eps": [0.1] * 3}, "does not fit"),
+        ({"clip": (1, 0)}, "swapped"),
+        ({"warmup": -1}, "warmup"),
+        ({"ramp": 0.5}, "ramp"),
+        ({"clean_weight": 2}, "from 0 to 1"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(tl.InputError, match=message):
+        tl.IntervalLoss(**{"eps": 0.1} | options)(mlp(), X, Y, 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (Own(lambda h, x: h.sin()), "through sin"),
+        (Own(lambda h, x: x / h), "through div"),
+        (Own(lambda h, x: h.where(h > 0, 0)), "choice made from the input"),
+        (nn.Sequential(nn.LayerNorm(4), mlp()), "through normalize"),
+        (nn.Flatten(0), "shape"),
+    ],
+)
+def test_models_that_it_cannot_follow(model, message):
+    with pytest.raises(tl.InputError, match=message):
+        tl.IntervalLoss(0.1)(model, X, Y, 0)
