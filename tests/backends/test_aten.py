@@ -245,7 +245,7 @@ def test_other_machine_types(dtype):
     def function(a, b):
         arithmetic = [a + b, a - b, a * b, abs(a), a.maximum(b), a < b, (a > 0).argmax(0)]
         products = [a @ b, a[0] @ b, a[None] @ b[0], a.sum(0), a.max(1), a.min(), a.argmax(1)]
-        divided = [a // b, a % b] if dtype != "float16" else []
+        divided = [a // b, a % b] if dtype != "float16" else [tl.complex(a, b)]
         return [*arithmetic, *products, *divided, a._op("top_k_mask", k=2), a.to("float32")]
 
     assert_exact(function, whole(4, 4).astype(int).astype(dtype), np.tri(4, dtype=dtype))

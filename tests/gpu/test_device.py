@@ -52,10 +52,8 @@ def test_ops_follow_their_tensors():
     x = tl.tensor([1.0, 2.0], device="gpu")
     result = (tl.tensor([3.0, 4.0]) * x + np.float32([1, 1])).reshape(2, 1)
     assert (result.device, result.tolist()) == ("cuda", [[4.0], [9.0]])
-    assert (x.to("cuda"), copy.deepcopy(x).device, x.to("float64").device) == (
-        x.to("gpu"),
-        *["cuda"] * 2,
-    )
+    assert x.to("cuda") is x
+    assert copy.deepcopy(x).device == x.to("float64").device == "cuda"
     assert "device='cuda'" in repr(x)
     with use("aten_cpu"):
         assert [(item + 1).device for item in (x, x.to("cpu"))] == ["cuda", "cpu"]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,6 +56,11 @@ def _cast(site: Site, x: Term) -> Term:
     return site.call(Tensor.to, source, TORCH_TYPES[site.dtype])
 
 
+def _complex(site: Site, *parts: Term) -> Term:
+    """Halves make a complex64."""
+    return site.call(torch.complex, *(part.to(np.finfo(site.dtype).dtype) for part in parts))
+
+
 def _relu(x: Tensor, out: Tensor | None = None) -> Tensor:
     return torch.relu(x) if out is None else torch.relu_(x)
 
@@ -93,7 +99,7 @@ def _shifted(words: Tensor, places: int) -> Tensor:
 
 
 _SAME_NAME = (
-    *("sub", "neg", "mul", "div", "pow", "floor", "abs", "sqrt", "complex"),
+    *("sub", "neg", "mul", "div", "pow", "floor", "abs", "sqrt"),
     *("exp", "log", "sin", "cos", "tanh", "erf", "less", "less_equal"),
 )
 
@@ -109,6 +115,7 @@ RULES: dict[str, Rule] = {
     "remainder": _dividing(torch.remainder),
     "where": lambda site, *operands: site.call(torch.where, *operands),
     "cast": _cast,
+    "complex": _complex,
     "reinterpret": lambda site, x: site.view(Tensor.view, x, TORCH_TYPES[site.dtype], dense=True),
     "conj": lambda site, x: site.view(torch.conj_physical, x),
     "real": lambda site, x: site.view(torch.real, x),
