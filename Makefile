@@ -16,10 +16,10 @@ test: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-gpu: .venv/.test
-	$(BIN)/pytest tests/gpu --require-gpu
+	$(BIN)/pytest -m gpu --require-gpu
 	$(BIN)/python benchmarks/train_step.py --device cuda
 
 bench: .venv/.test

@@ -156,6 +156,13 @@ def test_mistakes_in_a_condition(mistake, error, message):
         mistake(tl.PropertyBuilder([0, 0], [1, 1], outputs=2))
 
 
+def test_checking_a_graph_that_cannot_be_bounded_is_an_error():
+    safe = tl.robustness([1, 0], 0, 0.1)
+    custom = tl.trace(tl.custom("wave", np.sin), [0.0, 0.0])
+    with pytest.raises(tl.InputError, match="through custom"):
+        tl.check(custom, safe, tl.verify(identity(2), safe).certificate)
+
+
 def test_a_module_must_be_traced_first():
     module, unsafe = nn.Linear(2, 2), tl.robustness([0, 0], 0, 0)
     for call in (

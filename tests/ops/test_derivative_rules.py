@@ -305,9 +305,10 @@ def test_what_is_added_to_a_computed_dot_product_may_start_its_sum():
     assert 1 - 4 * U < least <= 1
 
 
-def test_a_mean_may_overflow_before_it_divides():
+@pytest.mark.parametrize("function", [lambda x: x.mean(), lambda x: x[0] * x[1]])
+def test_a_mean_may_overflow_before_it_divides_and_so_may_a_product(function):
     point = np.float32([3e38] * 3)
-    graph = tl.trace(lambda x: x.mean(), point)
+    graph = tl.trace(function, point)
     assert tl.bounds(graph, point, point) == (-np.inf, np.inf)
     assert np.isfinite(tl.bounds(graph, point, point, semantics="real")).all()
 
@@ -323,6 +324,18 @@ def test_a_square_is_bounded_by_its_tangents():
     least, most = tl.bounds(graph, [-1], [1], method="alpha-crown")
     assert -0.3 < least <= -0.25
     assert 2 <= most < 2.01
+
+
+@pytest.mark.parametrize("slope", [-3, 0, 0.25, 1, 3])
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_every_plane_of_a_product_holds_at_the_corners(sign, slope):
+    program = lower(tl.trace(lambda a, b: a * b, [0.0], [0.0]), "real")
+    rule = program.steps[program.output].rule
+    ends = [Interval(np.array([[-1.0]]), np.array([[high]])) for high in (2.0, 5.0)]
+    slopes = Entries(np.array([0]), np.array([0]), np.array([slope * 1.0]))
+    (on_a, on_b), offset = rule.backward(np.array([[sign * 1.0]]), rule.relax(ends), slopes)
+    gaps = [sign * a * b - (on_a * a + on_b * b + offset).item() for a in (-1, 2) for b in (-1, 5)]
+    assert min(gaps) == 0
 
 
 GEMM = {"beta": 1.0, "transpose_a": False, "transpose_b": False}

@@ -106,6 +106,21 @@ def test_a_shape_error_names_the_op_and_both_shapes(op, call):
     assert all(part in str(error.value).replace(" ", "") for part in (op, "2,3", "4,5"))
 
 
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: -tl.tensor([True]), "not bool"),
+        (lambda: tl.tensor([True]) - tl.tensor([True]), "not bool"),
+        (lambda: tl.tensor([2]) ** -1, "no negative power"),
+        (lambda: tl.ones(2, 3).expand(2, 1), r"\[2, 3\] cannot be expanded to \[2, 1\]"),
+        (lambda: tl.ones(2, 3).expand(2, 4), r"\[2, 3\] and \[2, 4\]"),
+    ],
+)
+def test_an_op_without_a_meaning_is_refused(mistake, message):
+    with pytest.raises(tl.InputError, match=message):
+        mistake()
+
+
 def test_promotion_is_pytorchs():
     def name(result):
         return str(result.dtype).removeprefix("torch.")

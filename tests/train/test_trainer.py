@@ -321,9 +321,9 @@ def test_a_run_can_move_between_profiles(mode):
         (lambda: trainer().step(X, Y + 1), "range|class"),
         (lambda: trainer(execution="eager").step(X, Y + 1), "range|class"),
         (lambda: trainer(loss=lambda output: output).step(X), "one real number"),
-        (lambda: trainer(loss=lambda output: output.numpy().sum()).step(X), "tensor ops"),
+        (lambda: trainer(loss=lambda output: output.sum().item()).step(X), "tensor ops"),
         (
-            lambda: trainer(loss=lambda output: tl.tensor(output.numpy().sum())).step(X),
+            lambda: trainer(loss=lambda output: tl.tensor(output.detach().numpy().sum())).step(X),
             "does not depend",
         ),
         (lambda: trainer(optimizer=optim.SGD(lambda t: 1.0 - t)).fit(X, Y, steps=3), r"lr\(2\)"),

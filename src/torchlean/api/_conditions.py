@@ -71,6 +71,12 @@ class _Elements:
     def __iter__(self) -> Iterator[Self]:
         return map(type(self), self._elements)
 
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(
+            "a builder's x and y have no values: in a condition, write a Tensor on the right "
+            "of its operator, or use its .numpy()"
+        )
+
     def __bool__(self) -> NoReturn:
         raise TypeError(
             "a condition has no truth value here: write & | ~ for and, or, not, "

@@ -1,19 +1,17 @@
 """The certificate and its file. docs/certificates.md describes the format."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast, get_args
 
 import numpy as np
-import safetensors.numpy
-from safetensors import SafetensorError
 
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_bytes, write_bytes
 from torchlean._types import Array, Semantics
+from torchlean.formats._container import pack, unpack
 
-FORMAT = "torchlean-certificate"
+KIND = "certificate"
 VERSION = 1
 
 LEAF = -1
@@ -56,32 +54,17 @@ class Certificate:
     def save(self, path: FilePath) -> None:
         """Write it, whole or not at all."""
         header = {
-            "format": FORMAT,
-            "version": str(VERSION),
             "semantics": self.semantics,
             "graph": self._graph_digest,
             "property": self._property_digest,
         }
-        tables = {name: np.ascontiguousarray(table) for name, table in self._tables.items()}
-        write_bytes(path, safetensors.numpy.save(tables, header))
+        write_bytes(path, pack(KIND, VERSION, self._tables, header))
 
 
 def read_certificate(path: FilePath) -> Certificate:
     data = read_bytes(path)
     with located(path):
-        try:
-            tables = safetensors.numpy.load(data)
-            length = int.from_bytes(data[:8], "little")
-            header = json.loads(data[8 : 8 + length]).get("__metadata__") or {}
-        except (SafetensorError, ValueError, KeyError, TypeError):
-            raise InputError("not a certificate, or a damaged one") from None
-        if header.get("format") != FORMAT:
-            raise InputError("not a certificate: a safetensors file of another kind")
-        if header.get("version") != str(VERSION):
-            raise InputError(
-                f"a certificate of version {header.get('version')}; "
-                f"this torchlean reads version {VERSION}"
-            )
+        tables, header = unpack(KIND, VERSION, data)
         if header.get("semantics") not in get_args(Semantics):
             raise InputError(f"a certificate with unknown semantics {header.get('semantics')!r}")
         if set(tables) != set(TABLE_TYPES):

@@ -56,11 +56,11 @@ def replay(
     graph: Graph, prop: Property, certificate: Certificate, budget: Budget, every_leaf: bool = False
 ) -> Replay:
     """Stops at the first leaf that fails, unless `every_leaf`."""
+    network = lower(graph, certificate.semantics)
     if certificate._graph_digest != graph_digest(graph):
         return Replay(False, "it was made for another model")
     if certificate._property_digest != property_digest(prop):
         return Replay(False, "it was made for another property")
-    network = lower(graph, certificate.semantics)
     proved, refused = 0, {}
     try:
         proof = Proof(certificate._tables, network, len(prop.regions))

@@ -12,12 +12,18 @@ from torchlean.ops._bilinear import products
 from torchlean.ops._maps import broadcast_map, numbered
 from torchlean.ops._op import Attributes, Elementwise, Operand, Use, V, continuous_type
 from torchlean.ops._rule import Rule
-from torchlean.storage._scalars import DType
+from torchlean.storage._scalars import DType, kind
 
 
 class SignedSum(Elementwise):
     def __init__(self, name: str, function: np.ufunc, signs: tuple[int, ...]) -> None:
         self.name, self._function, self._signs = name, function, signs
+
+    def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
+        dtype = super().dtype(dtypes, attributes)
+        if kind(dtype) == "b" and min(self._signs) < 0:
+            raise InputError("it needs numbers, not bool; ~ negates a mask")
+        return dtype
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return np.asarray(self._function(*operands))

@@ -10,7 +10,7 @@ from torchlean._types import Array, Shape
 from torchlean.ops._affine import Affine, Bias
 from torchlean.ops._indexing import as_slices
 from torchlean.ops._maps import Pick
-from torchlean.ops._op import Attributes, Op, Operand, Use, V
+from torchlean.ops._op import Attributes, Op, Operand, Use, V, broadcast
 from torchlean.ops._rule import Rule
 from torchlean.storage._scalars import INT64
 
@@ -64,12 +64,10 @@ class Reshape(Layout):
 
 class Detach(Layout):
     name = "detach"
+    detaches = True
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return operands[0]
-
-    def vjp(self, use: Use[V], position: int, cotangent: V) -> None:
-        return None
 
 
 class Transpose(Layout):
@@ -84,6 +82,12 @@ class Transpose(Layout):
 
 class Broadcast(Layout):
     name = "broadcast"
+
+    def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
+        wanted = tuple(attributes["shape"])
+        if broadcast(shapes[0], wanted) != wanted:
+            raise InputError(f"shape {list(shapes[0])} cannot be expanded to {list(wanted)}")
+        return wanted
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return np.broadcast_to(operands[0], attributes["shape"])

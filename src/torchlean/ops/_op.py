@@ -42,6 +42,8 @@ class Op(ABC):
     """It copies elements and computes nothing, so folding it cannot hide a rounding."""
     pointwise = False
     """Each element of the result depends only on the matching, broadcast, operand elements."""
+    detaches = False
+    """To a tape, its result is a constant."""
 
     @abstractmethod
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:

@@ -98,6 +98,12 @@ def widely(function: Callable[..., Any]) -> Callable[..., Any]:
     return rounded
 
 
+def _power(base: Array, exponent: Array) -> Any:
+    if exponent.dtype.kind == "i" and (exponent < 0).any():
+        raise InputError("an integer has no negative power; convert it to a float first")
+    return np.power(base, exponent)
+
+
 def _comparison(dtypes: Sequence[DType]) -> DType:
     common_type(dtypes)
     return BOOL
@@ -139,7 +145,7 @@ POINTWISE = (
     Pointwise("cos", widely(np.cos), lambda g, x, _: -g * x.sin(), dtype=continuous_type),
     Pointwise(
         "pow",
-        widely(np.power),
+        widely(_power),
         lambda g, x, n, _: g * n * x ** (n - 1).masked_fill(n == 0, 0),
         lambda g, x, _, y: g * y * x.masked_fill(x == 0, 1).log(),
     ),

@@ -12,6 +12,8 @@ from torchlean.storage._scalars import DType, is_discrete, type_name
 class Tape:
     """The ops that depend on `inputs`, in order. Tensors are told apart by identity."""
 
+    stops_at_detach = True
+
     def __init__(self, primals: Sequence[Tensor]) -> None:
         for primal in primals:
             if is_discrete(primal.dtype):
@@ -24,6 +26,8 @@ class Tape:
         return not self._followed.isdisjoint(map(id, operands)) and not is_discrete(result)
 
     def record(self, op: Op, use: Use[Tensor]) -> None:
+        if op.detaches and self.stops_at_detach:
+            return
         self.entries.append((op, use))
         self._followed.add(id(use.result))
 

@@ -116,15 +116,20 @@ class Tensor(Value):
 
     def numpy(self) -> Array:
         """A read-only view of the values, downloaded if need be. Copy it to change it."""
+        if any(tape.follows([self], self.dtype) for tape in LISTENERS.tapes):
+            raise InputError("NumPy would lose this tensor's derivative; call detach() first")
+        return self._values()
+
+    def _values(self) -> Array:
         return self.storage._elements().reshape(self.shape)
 
     def tolist(self) -> Any:
-        return self.numpy().tolist()
+        return self._values().tolist()
 
     def item(self) -> Any:
         if self.numel() != 1:
             raise InputError(f"a tensor of shape {list(self.shape)} is not one number")
-        return self.numpy().item()
+        return self._values().item()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)
@@ -161,7 +166,7 @@ class Tensor(Value):
         raise TypeError("a tensor is a value and cannot be changed; use where() or cat()")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._around, (self.numpy(), self.dtype)
+        return self._around, (self._values(), self.dtype)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return type(self)(self.storage, self.shape, self.dtype)
@@ -173,7 +178,7 @@ class Tensor(Value):
         scalar = f"dtype={type_name(self.dtype)}"
         if self._storage is None:
             return f"tensor(<traced>, shape={self.shape}, {scalar})"
-        values = np.array2string(self.numpy(), separator=", ", prefix="tensor(")
+        values = np.array2string(self._values(), separator=", ", prefix="tensor(")
         shape = "" if math.prod(self.shape) else f", shape={self.shape}"
         device = "" if self.device == "cpu" else f", device={self.device!r}"
         return f"tensor({values}{shape}, {scalar}{device})"

@@ -36,7 +36,7 @@ class Tracer:
         reference, index = self._nodes.get(id(value), (None, -1))
         if reference is None or reference() is not value:
             _machine_type(value)
-            index = self.builder.constant(value.numpy(), self.names.get(id(value), ""))
+            index = self.builder.constant(value._values(), self.names.get(id(value), ""))
             self._remember(value, index)
         return index
 

@@ -29,6 +29,8 @@ class _Ends(NamedTuple):
 class _Dependents(Tape):
     """Comparisons too: a mask made from the input must not pass for a constant."""
 
+    stops_at_detach = False
+
     def follows(self, operands: Sequence[Tensor], result: DType) -> bool:
         return super().follows(operands, self.inputs[0].dtype)
 

@@ -11,6 +11,7 @@ import safetensors.numpy
 from torchlean._errors import InputError
 from torchlean._files import FilePath, write_bytes
 from torchlean._types import Array
+from torchlean.formats._container import as_pairs
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import kind, type_name
 from torchlean.train._log import parsed_json, require_version
@@ -34,9 +35,8 @@ def write_tensors(path: FilePath, tensors: Mapping[str, Tensor], header: dict[st
     for name, value in tensors.items():
         if kind(value.dtype) == "O":
             raise InputError(f"'{name}' holds {type_name(value.dtype)}, which cannot be saved")
-        arrays[name] = array = value.numpy()
+        arrays[name] = as_pairs(value.numpy())
         if kind(value.dtype) == "c":
-            arrays[name] = np.stack([array.real, array.imag], -1)
             paired.append(name)
     text = json.dumps(header | {"version": VERSION, "complex": paired})
     write_bytes(path, safetensors.numpy.save(arrays, {_HEADER: text}))

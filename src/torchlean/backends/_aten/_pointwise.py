@@ -33,6 +33,8 @@ def elementwise(function: Callable[..., Tensor]) -> Rule:
         return lambda *operands: function(*operands, out=operands[position])
 
     def rule(site: Site, *operands: Term) -> Term:
+        if kind(site.dtype) == "c":  # in place, PyTorch takes a loop that rounds differently
+            return site.call(function, *operands)
         first = next((at for at, item in enumerate(operands) if item.shape), 0)
         return site.call(function, *operands, in_place={first: into(first)})
 

@@ -30,12 +30,14 @@ class Block(NamedTuple):
         return aligned(self.size, self.dtype)
 
 
+_STATUS = Block(STATUS_BLOCK, 2, np.dtype(np.int64))
+
+
 class Frame:
     """The memory of one run: the blocks, and their addresses for the kernels."""
 
-    def __init__(self, blocks: Sequence[Array]) -> None:
-        self.blocks = list(blocks)
-        self.bases = np.array([address_of(block) for block in blocks], np.int64)
+    def __init__(self, blocks: Sequence[Array], bases: Array) -> None:
+        self.blocks, self.bases = list(blocks), bases.copy()
         self.address = address_of(self.bases)
 
     def bind(self, block: Block, array: Array) -> None:
@@ -53,7 +55,7 @@ class Program:
         outputs = _distinct_outputs(terms, carried)
         self._threads = thread_count()
         steps = Steps(terms.order, outputs, self._threads)
-        self._fixed: list[Array] = [np.zeros(2, np.int64), np.empty(0)]
+        self._fixed: list[Array] = [np.empty(0), np.empty(0)]
 
         def block(buffer: Buffer) -> Block:
             if buffer.block < 0:
@@ -66,6 +68,7 @@ class Program:
         for buffer in (buffer for step in steps.steps for buffer in step.reads):
             if buffer.constant is not None:
                 block(buffer)
+        self._bases = np.array(list(map(address_of, self._fixed)), np.int64)
         self.schedule = levels(steps.steps)
         self.scratch = Block(
             _SCRATCH_BLOCK, place_temporaries(self.schedule, _SCRATCH_BLOCK), _BYTE
@@ -74,7 +77,9 @@ class Program:
 
     def frame(self) -> Frame:
         """Its scratch, inputs and outputs are still to be bound."""
-        return Frame([np.zeros(2, np.int64), *self._fixed[1:]])
+        frame = Frame(self._fixed, self._bases)
+        frame.bind(_STATUS, np.zeros(_STATUS.size, _STATUS.dtype))
+        return frame
 
     def run(self, frame: Frame) -> None:
         status = frame.blocks[STATUS_BLOCK]
