@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 import torchlean as tl
 from torchlean.backends import use
 from torchlean.backends._aten._engine import RULES
+from torchlean.backends._route import route_of
 from torchlean.ops._execute import run_nodes
 from torchlean.ops._op import Op
 from torchlean.ops._registry import OPS
@@ -229,7 +230,11 @@ def test_any_normalization(axes, weight, bias):
             np.testing.assert_allclose(ours, plain, atol=1e-9, strict=True)
 
 
-def test_large_products_of_any_layout():
+@pytest.mark.parametrize("processor", ["Intel", "AMD"])
+def test_large_products_of_any_layout(processor, monkeypatch):
+    monkeypatch.setattr("torchlean.backends._aten._products._PROCESSOR", processor)
+    route_of.cache_clear()
+
     def products(a, b, bias):
         lefts = a, a.T, a[:1].expand(160, 160), tl.cat([a, a], 1)[:, ::2]
         rights = b, b.T, b[:, :1].expand(160, 160), tl.cat([b, b], 1)[:, 1:161]

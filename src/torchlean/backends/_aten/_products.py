@@ -12,6 +12,7 @@ from torchlean.backends._aten._pointwise import fused
 from torchlean.storage._scalars import FLOAT32, is_discrete
 
 _ONEDNN_LINEAR: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
+_PROCESSOR: str = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
 _ONEDNN_FROM = 2**21
 """Multiplications, below which setting oneDNN up costs more than it saves."""
 
@@ -42,6 +43,8 @@ def _addmm(bias: Tensor, left: Tensor, right: Tensor, alpha: float, beta: float)
 
 def _suits_onednn(site: Site, left: Term, right: Term) -> bool:
     """PyTorch's `matmul` calls MKL, which leaves AVX-512 unused on processors not Intel's."""
+    if "Intel" in _PROCESSOR:
+        return False
     usable = _ONEDNN_LINEAR is not None and site.lowering.device.name == "cpu"
     matrices = site.dtype == FLOAT32 and left.ndim >= right.ndim == 2
     return usable and matrices and math.prod(site.shape) * right.shape[0] >= _ONEDNN_FROM
