@@ -218,8 +218,9 @@ def test_from_training_to_a_checked_proof(digits):
     assert ((digits["lower"] < scores) & (scores < digits["upper"])).all()
 
 
-def test_the_manuals_examples_run(digits):
-    manual = (DEMO.parent / "docs" / "certify.md").read_text()
+@pytest.mark.parametrize("page", ["README.md", "docs/certify.md"])
+def test_the_manuals_examples_run(digits, page):
+    manual = (DEMO.parent / page).read_text()
     digits.update(x_test=digits["x"][:8], y_test=digits["y"][:8])
     for block in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
         exec(block, digits)
