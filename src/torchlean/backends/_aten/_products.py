@@ -12,7 +12,8 @@ from torchlean.backends._aten._pointwise import fused
 from torchlean.storage._scalars import FLOAT32, is_discrete
 
 _ONEDNN_LINEAR: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
-_PROCESSOR: str = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "")
+_CAPABILITIES: Any = getattr(torch.cpu, "get_capabilities", dict)()
+_PROCESSOR: str = _CAPABILITIES.get("cpu_name", "")
 _ONEDNN_FROM = 2**21
 """Multiplications, below which setting oneDNN up costs more than it saves."""
 
