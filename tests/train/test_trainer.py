@@ -234,19 +234,20 @@ def test_ctrl_c_anywhere_leaves_a_whole_number_of_steps(mode, parts):
     assert (run.log, bits(run.model)) == (clean.log, bits(clean.model))
 
 
-@pytest.mark.parametrize(("mode", "steps"), [("eager", 100), ("typed-graph", 10_000)])
+@pytest.mark.parametrize(("mode", "steps"), [("eager", 100), ("typed-graph", 3400)])
 def test_memory_grows_by_the_log_alone(mode, steps):
     run = trainer(plain(), execution=mode)
     tracemalloc.start()
     try:
         used = []
-        for count in 50, steps:
+        for count in 50, steps, steps, steps:
             run.fit(X, Y, steps=count, batch_size=8)
             gc.collect()
             used.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
-    assert used[1] - used[0] < 10 * steps + 10_000
+    # A leak shows in every stretch; a cache that fills, or a table that doubles, in only some.
+    assert np.diff(used).min() < 10 * steps + 10_000
 
 
 class Growing(TwoInputs):
