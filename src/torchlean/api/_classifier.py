@@ -9,7 +9,7 @@ from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.api._arguments import given_graph, naming
 from torchlean.api._numbers import as_array, spread
-from torchlean.ir._graph import CONSTANT, INPUT, Graph
+from torchlean.ir._graph import Graph
 from torchlean.ops._builder import GraphBuilder
 
 
@@ -56,12 +56,8 @@ def _traced(model: Any, example: Shape) -> Graph:
 
     if not isinstance(model, Module):
         return given_graph(model)
-    modes = [(module, module.training) for module in model.modules()]
-    try:
-        return trace(model.eval(), np.zeros((1, *example), np.float32))
-    finally:
-        for module, training in modes:
-            module.training = training
+    with model._evaluating():
+        return trace(model, np.zeros((1, *example), np.float32))
 
 
 def _by_element(name: str, values: Any, example: Shape) -> Array:
@@ -81,16 +77,8 @@ def _by_element(name: str, values: Any, example: Shape) -> Array:
 def _preceded(graph: Graph, steps: list[tuple[str, Array]]) -> Graph:
     """The normalisation joins the graph, so that the verdicts cover its rounding too."""
     builder = GraphBuilder()
-    new: list[int] = []
-    for index, node in enumerate(graph.nodes):
-        if node.op == INPUT:
-            made = builder.input(node.shape, node.name, node.dtype)
-            for op, constant in steps:
-                made = builder.apply(op, [made, builder.constant(constant)])
-        elif node.op == CONSTANT:
-            made = builder.constant(graph.values[index], node.name)
-        else:
-            operands = [new[parent] for parent in node.inputs]
-            made = builder.apply(node.op, operands, node.name, **node.attributes)
-        new.append(made)
-    return builder.finish([new[index] for index in graph.outputs])
+    (source,) = (graph.nodes[index] for index in graph.inputs)
+    made = builder.input(source.shape, source.name, source.dtype)
+    for op, constant in steps:
+        made = builder.apply(op, [made, builder.constant(constant)])
+    return builder.finish(builder.inline(graph, [made]))

@@ -10,6 +10,7 @@ from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.api._numbers import exact
 from torchlean.formats._vnnlib_writer import format_number
+from torchlean.ops._maps import numbered
 
 _CONSTANT = ""
 
@@ -122,7 +123,7 @@ class Expression(_Elements):
 
     @classmethod
     def variables(cls, side: str, shape: Shape) -> Self:
-        numbers = np.arange(np.prod(shape, dtype=int)).reshape(shape)
+        numbers = numbered(shape)
         return cls(_each(lambda number: _Linear({f"{side}_{number}": Fraction(1)}), numbers))
 
     def sum(self, axis: int | None = None) -> "Expression":

@@ -10,16 +10,14 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
+from torchlean.storage import _scalars
 
 
 def as_array(values: Any) -> Array:
     """Of an array, a tensor of ours or of PyTorch's, or nested lists."""
     if hasattr(values, "requires_grad"):
         values = values.detach().cpu()
-    try:
-        return np.asarray(values)
-    except ValueError:
-        raise InputError("rows of different lengths do not make an array") from None
+    return _scalars.as_array(values)
 
 
 def exact(name: str, values: Any, *, finite: bool = True) -> Array:

@@ -7,7 +7,6 @@ from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.formats._signatures import require_shape, require_valid
 from torchlean.ops._builder import GraphBuilder
-from torchlean.ops._registry import OPS
 from torchlean.ops._selection import require_in_range
 
 
@@ -23,9 +22,6 @@ class CheckedBuilder(GraphBuilder):
         if value.dtype == bool and (value.view("uint8") > 1).any():
             raise InputError("a Boolean is neither 0 nor 1")
         return super().constant(value, name)
-
-    def folds(self, op: str, inputs: Sequence[int]) -> bool:
-        return op in OPS and OPS[op].moves_only and all(index in self.values for index in inputs)
 
     def apply(self, op_name: str, inputs: Sequence[int], name: str = "", **attributes: Any) -> int:
         operands = [self.nodes[index] for index in inputs]

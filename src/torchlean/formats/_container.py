@@ -27,11 +27,13 @@ def unpack(kind: str, version: int, data: bytes) -> tuple[dict[str, Array], dict
         raise InputError(f"not a {kind}, or a damaged one") from None
     if header.get("format") != f"torchlean-{kind}":
         raise InputError(f"not a {kind}: a safetensors file of another kind")
-    if header.get("version") != str(version):
-        raise InputError(
-            f"a {kind} of version {header.get('version')}; this torchlean reads version {version}"
-        )
+    require_version(f"a {kind}", header.get("version"), str(version))
     return tables, header
+
+
+def require_version(what: str, found: object, known: object) -> None:
+    if found != known:
+        raise InputError(f"{what} of version {found}; this torchlean reads version {known}")
 
 
 def as_pairs(value: Array) -> Array:

@@ -6,11 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from torchlean._errors import InputError, located
+from torchlean._errors import InputError
 from torchlean._types import Array, Shape
-from torchlean.ir._graph import CONSTANT, INPUT, Graph
+from torchlean.ir._graph import Graph
 from torchlean.ops._builder import GraphBuilder, Symbol
 from torchlean.ops._indexing import as_slices
+from torchlean.ops._maps import numbered
 from torchlean.ops._op import Attributes
 from torchlean.ops._registry import OPS
 from torchlean.storage._scalars import BOOL, INT64
@@ -21,17 +22,9 @@ Rewrite: TypeAlias = Callable[[str, Sequence[Symbol], Attributes], Symbol | None
 
 def lowered(graph: Graph, rewrite: Rewrite) -> Graph:
     builder = _Rewriter(rewrite)
-    new: list[int] = []
-    for index, node in enumerate(graph.nodes):
-        with located(f"node '{node.name or index}' ({node.op})"):
-            if node.op == INPUT:
-                new.append(builder.input(node.shape, node.name, node.dtype))
-            elif node.op == CONSTANT:
-                new.append(builder.constant(graph.values[index], node.name))
-            else:
-                inputs = [new[parent] for parent in node.inputs]
-                new.append(builder.apply(node.op, inputs, node.name, **node.attributes))
-    return builder.finish([new[index] for index in graph.outputs])
+    sources = (graph.nodes[index] for index in graph.inputs)
+    inputs = [builder.input(node.shape, node.name, node.dtype) for node in sources]
+    return builder.finish(builder.inline(graph, inputs))
 
 
 class _Rewriter(GraphBuilder):
@@ -106,7 +99,7 @@ def _place(x: Symbol, fill: Symbol, *, shape: Shape, ranges: Any) -> Symbol:
 
 
 def _window_positions(size: Shape, attributes: Attributes) -> Array:
-    return OPS["windows"].evaluate([np.arange(math.prod(size)).reshape(size)], attributes)
+    return OPS["windows"].evaluate([numbered(size)], attributes)
 
 
 def _windows(x: Symbol, **attributes: Any) -> Symbol:

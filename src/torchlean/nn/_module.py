@@ -1,6 +1,7 @@
 """The base of every layer and model."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -18,19 +19,12 @@ class _Member:
     def __init__(self, cell: Cell) -> None:
         self._cell = cell
 
-    @staticmethod
-    def _holding(data: Any) -> Cell:
-        value = tensor(data)
-        cell = Cell(value.shape, value.dtype)
-        cell.held = value
-        return cell
-
 
 class Parameter(_Member):
     """Assign one to a module's attribute, which then reads as a tensor and is trained."""
 
     def __init__(self, data: Any, requires_grad: bool = True) -> None:
-        super().__init__(self._holding(data))
+        super().__init__(Cell.around(tensor(data)))
         self._cell.trainable = requires_grad
 
 
@@ -38,7 +32,7 @@ class Buffer(_Member):
     """A module's state that is not trained. Assigning a tensor to the attribute updates it."""
 
     def __init__(self, data: Any, persistent: bool = True) -> None:
-        super().__init__(self._holding(data))
+        super().__init__(Cell.around(tensor(data)))
         self._cell.persistent = persistent
 
 
@@ -187,6 +181,17 @@ class Module(Stateful):
 
     def eval(self) -> Self:
         return self.train(False)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        """Evaluation mode inside, and each module's own mode again afterwards."""
+        modes = [(module, module.training) for module in self.modules()]
+        try:
+            self.eval()
+            yield
+        finally:
+            for module, mode in modes:
+                module.training = mode
 
     def freeze(self) -> Self:
         """Stop training these parameters. They stay in the state dict."""

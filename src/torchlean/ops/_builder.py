@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from torchlean._errors import InputError
+from torchlean._errors import InputError, located
 from torchlean._types import Array, Shape
 from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node
 from torchlean.ops._registry import OPS
@@ -29,16 +29,31 @@ class GraphBuilder:
         self.values[len(self.nodes)] = value if frozen else np.array(value, order="C")
         return self._append(Node(CONSTANT, (), value.shape, dtype=value.dtype.name, name=name))
 
+    def folds(self, op: str, inputs: Sequence[int]) -> bool:
+        return OPS[op].moves_only and all(index in self.values for index in inputs)
+
     def apply(self, op_name: str, inputs: Sequence[int], name: str = "", **attributes: Any) -> int:
         op = OPS[op_name]
         shape = op.shape([self.nodes[index].shape for index in inputs], attributes)
         dtype = op.dtype([np.dtype(self.nodes[index].dtype) for index in inputs], attributes)
-        if op.moves_only and all(index in self.values for index in inputs):
+        if self.folds(op_name, inputs):
             folded = op.evaluate([self.values[index] for index in inputs], attributes)
             return self.constant(np.asarray(folded), name or self.nodes[inputs[0]].name)
         if 0 in shape:
             raise InputError(f"its result, of shape {list(shape)}, has no elements")
         return self._append(Node(op_name, tuple(inputs), shape, attributes, type_name(dtype), name))
+
+    def inline(self, graph: Graph, inputs: Sequence[int]) -> list[int]:
+        """Add the nodes of `graph`, with these in place of its inputs. Returns its outputs."""
+        new = dict(zip(graph.inputs, inputs, strict=True))
+        for index, node in enumerate(graph.nodes):
+            with located(f"node '{node.name or index}' ({node.op})"):
+                if node.op == CONSTANT:
+                    new[index] = self.constant(graph.values[index], node.name)
+                elif node.op != INPUT:
+                    operands = [new[parent] for parent in node.inputs]
+                    new[index] = self.apply(node.op, operands, node.name, **node.attributes)
+        return [new[index] for index in graph.outputs]
 
     def finish(self, outputs: Sequence[int]) -> Graph:
         """Keeps the inputs and what the outputs depend on, in an order fixed by the structure."""

@@ -47,6 +47,12 @@ class Cell:
         self.published: Tensor | None = None
         """For keepers. Anything else goes through `held` or `value`."""
 
+    @staticmethod
+    def around(value: Tensor) -> "Cell":
+        cell = Cell(value.shape, value.dtype)
+        cell.held = value
+        return cell
+
     @property
     def held(self) -> Tensor | None:
         """The value, without drawing it. No draft takes back an assignment to this."""

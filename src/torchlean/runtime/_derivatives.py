@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError, located
+from torchlean.ops._maps import numbered
 from torchlean.runtime._functions import ones, stack, tensor, zeros
 from torchlean.runtime._recording import LISTENERS, listening
 from torchlean.runtime._tape import Tape
@@ -123,7 +124,7 @@ def detach(tree: Any) -> Any:
 def _blocks(tape: Tape, output: Tensor) -> list[Tensor]:
     if not output.numel():
         return [zeros(*output.shape, *item.shape, dtype=item.dtype) for item in tape.inputs]
-    positions = np.arange(output.numel()).reshape(output.shape)
+    positions = numbered(output.shape)
     seeds = (tensor((positions == at).astype(int), output.dtype) for at in positions.flat)
     rows = [tape.backward([output], [seed]) for seed in seeds]
     return [

@@ -10,7 +10,7 @@ from torchlean._types import Array
 DType: TypeAlias = np.dtype[Any] | type
 
 BOOL = np.dtype(bool)
-INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
+INT64 = np.dtype(np.int64)
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 COMPLEX64 = np.dtype(np.complex64)
 

@@ -20,21 +20,15 @@ from torchlean.train._update import Update
 
 def evaluated(update: Update, batches: Iterable[Batch]) -> dict[str, float]:
     """It changes no cell, and leaves each module in the mode it was in."""
-    modes = [(module, module.training) for module in update.model.modules()]
     total, rows, right, labelled = 0.0, 0, 0, 0
-    try:
-        update.model.eval()
-        with restoring_listeners(), overlaid(Draft()):
-            for form, parts in batches:
-                x, y = form.split(parts)
-                loss, output = update.measure(x, y)
-                count = len(parts[0]) if parts and parts[0].ndim else 1
-                total, rows = total + count * float(loss), rows + count
-                hits = _hits(update, output, x, y)
-                right, labelled = right + int(hits.sum()), labelled + hits.size
-    finally:
-        for module, mode in modes:
-            module.training = mode
+    with update.model._evaluating(), restoring_listeners(), overlaid(Draft()):
+        for form, parts in batches:
+            x, y = form.split(parts)
+            loss, output = update.measure(x, y)
+            count = len(parts[0]) if parts and parts[0].ndim else 1
+            total, rows = total + count * float(loss), rows + count
+            hits = _hits(update, output, x, y)
+            right, labelled = right + int(hits.sum()), labelled + hits.size
     return {"loss": total / rows} | ({"accuracy": right / labelled} if labelled else {})
 
 

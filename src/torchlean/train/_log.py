@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_text, write_bytes
+from torchlean.formats._container import require_version
 
 FORMAT = "torchlean-trainlog"
 VERSION = 1
@@ -87,11 +88,6 @@ def parsed_json(text: str | bytes) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON: {error}") from None
-
-
-def require_version(what: str, found: Any, known: int) -> None:
-    if found != known:
-        raise InputError(f"{what} of version {found}; this torchlean reads version {known}")
 
 
 def _entry(document: dict[str, Any], name: str, kind: type, default: Any = None) -> Any:

@@ -11,10 +11,10 @@ import safetensors.numpy
 from torchlean._errors import InputError
 from torchlean._files import FilePath, write_bytes
 from torchlean._types import Array
-from torchlean.formats._container import as_pairs
+from torchlean.formats._container import as_pairs, require_version
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import kind, type_name
-from torchlean.train._log import parsed_json, require_version
+from torchlean.train._log import parsed_json
 
 WEIGHTS, CHECKPOINT = "torchlean-weights", "torchlean-checkpoint"
 VERSION = 1

@@ -24,7 +24,7 @@ class Update:
         self, model: Module, loss: Loss, optimizer: Optimizer, max_norm: float | None
     ) -> None:
         self.model, self.loss, self.optimizer, self._max_norm = model, loss, optimizer, max_norm
-        self.counter = _cell(zeros(dtype=INT64))
+        self.counter = Cell.around(zeros(dtype=INT64))
         """Of steps. It changes together with the weights, whatever interrupts a step."""
         self.parameters: dict[str, Cell] = {}
         self.slots: dict[Cell, dict[str, Cell]] = {}
@@ -40,7 +40,7 @@ class Update:
         new = [cell for cell in types if not same_type(self._types.get(cell, object), cell.dtype)]
         first = self.optimizer._first_slots([cell.value for cell in new])
         for cell, slots in zip(new, first, strict=True):
-            self.slots[cell] = {name: _cell(value) for name, value in slots.items()}
+            self.slots[cell] = {name: Cell.around(value) for name, value in slots.items()}
         changed = bool(new) or list(types) != list(self._types)
         if changed:
             self.slots, self._sums = {cell: self.slots[cell] for cell in types}, {}
@@ -64,7 +64,7 @@ class Update:
 
     def prepare_sums(self) -> None:
         if not self._sums:
-            self._sums = {c: _cell(zeros(c.shape, dtype=c.dtype)) for c in self.slots}
+            self._sums = {c: Cell.around(zeros(c.shape, dtype=c.dtype)) for c in self.slots}
 
     def part(self, form: Form, is_first: Tensor, share: Tensor, *batch: Tensor) -> Tensor:
         """Add a share of the gradient to the sums."""
@@ -99,9 +99,3 @@ class Update:
             for name, slot in own.items():
                 slot.value = values[name]
         self.counter.value += 1
-
-
-def _cell(value: Tensor) -> Cell:
-    cell = Cell(value.shape, value.dtype)
-    cell.held = value
-    return cell

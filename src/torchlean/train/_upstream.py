@@ -7,7 +7,9 @@ import numpy as np
 
 from torchlean._errors import InputError, located
 from torchlean._types import Array
-from torchlean.train._log import parsed_json, require_version
+from torchlean.formats._container import require_version
+from torchlean.formats._signatures import MAX_RANK
+from torchlean.train._log import parsed_json
 
 _MAGIC = b"TLSF32B"
 _REAL_TAGS = {"torchlean_state_bits_v1": 8, "torchlean_state_float32_bits_v1": 4}
@@ -15,7 +17,6 @@ _TAGS = {tag: np.dtype(f"f{size}") for tag, size in _REAL_TAGS.items()} | {
     f"torchlean_state_complex_v1({tag})": np.dtype(f"c{2 * size}")
     for tag, size in _REAL_TAGS.items()
 }
-_MAX_RANK = 32
 
 
 def decode_upstream(data: bytes) -> list[Array] | None:
@@ -84,7 +85,7 @@ def _are_words(items: Any, bits: int) -> bool:
 
 
 def _shaped(flat: Array, shape: Any) -> Array:
-    if not _are_words(shape, 63) or len(shape) > _MAX_RANK:
+    if not _are_words(shape, 63) or len(shape) > MAX_RANK:
         raise InputError("its shape is damaged")
     if math.prod(shape) != flat.size or math.prod(filter(None, shape)) >= 2**56:
         raise InputError(f"{flat.size} values do not make shape {shape}")

@@ -55,16 +55,11 @@ class LanguageModel(Module):
         require(self, fits, f"a prompt needs a token, in 1 or 2 axes, not {list(prompt.shape)}")
         rows = np.atleast_2d(as_indices(self, prompt).numpy())
         random = np.random.default_rng(seed)
-        modes = [(module, module.training) for module in self.modules()]
-        self.eval()
-        try:
+        with self._evaluating():
             for _ in range(max_new_tokens):
                 logits = self._next_logits(rows)
                 require(self, np.isfinite(logits.max(1)).all(), "the logits are not finite")
                 rows = np.column_stack([rows, _choose(logits, temperature, top_k, random)])
-        finally:
-            for module, mode in modes:
-                module.training = mode
         return tensor(rows if prompt.ndim == 2 else rows[0])
 
     def _next_logits(self, rows: Array) -> Array:
