@@ -155,7 +155,7 @@ def test_other_element_types_and_external_weights_are_refused():
         parse_onnx(proto.SerializeToString())
 
 
-@pytest.mark.parametrize("data", [b"", b"(assert true)", gzip.compress(b"12345678")[:-6]])
+@pytest.mark.parametrize("data", [b"", b"(assert true)", gzip.compress(b"12345678", mtime=0)[:-6]])
 def test_a_file_that_is_no_model(tmp_path, data):
     (tmp_path / "m.onnx").write_bytes(data)
     with pytest.raises(tl.InputError, match=r"m\.onnx: (not an ONNX model|damaged gzip)"):

@@ -21,6 +21,11 @@ def mlp():
     return nn.Sequential(nn.Linear(4, 6), nn.ReLU(), nn.Linear(6, 3)).initialize(0)
 
 
+def test_a_detached_input_still_moves_within_its_box():
+    model, loss, x, y = mlp(), tl.IntervalLoss(0.2), tl.tensor(X), tl.tensor(Y)
+    assert loss(lambda v: model(v.detach()), x, y, 0).item() == loss(model, x, y, 0).item()
+
+
 def test_loss_and_gradient_match_the_textbook_in_pytorch():
     model = mlp()
     loss = tl.IntervalLoss(0.2, clip=(0, 1), clean_weight=0.25)
