@@ -19,6 +19,11 @@ settings.register_profile(
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _kernel_cache(tmp_path_factory):
+    os.environ["TORCHLEAN_CACHE_DIR"] = str(tmp_path_factory.mktemp("kernels"))
+
+
 def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="fail, not skip, what needs a missing GPU"
@@ -27,6 +32,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real CUDA card")
+    config.addinivalue_line("markers", "slow: takes minutes, and runs only with `-m slow`")
 
 
 def pytest_runtest_setup(item):

@@ -1,4 +1,5 @@
 from . import backends as backends
+from . import floats as floats
 from . import nn as nn
 from . import optim as optim
 from ._errors import InputError as InputError

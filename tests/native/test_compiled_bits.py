@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import torchlean as tl
-from torchlean.backends._native import _llvm, _loops, _matmul
+from torchlean import _llvm
+from torchlean.backends._native import _loops, _matmul
 from torchlean.ops._execute import run_nodes
 from torchlean.runtime._replay import Replay
 

@@ -123,6 +123,8 @@ def _erf(x: V) -> V:
 
 
 def _scipy_erf(x: Array) -> Any:
+    if x.size and hasattr(x.flat[0], "erf"):  # as NumPy does for its own functions
+        return np.frompyfunc(lambda item: item.erf(), 1, 1)(x)
     from scipy.special import erf  # slow to import
 
     return erf(x)

@@ -1,11 +1,13 @@
 """Scalar types: a NumPy dtype for the machine's own, and the Python class for any other."""
 
+from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array
+from torchlean.floats._float import Float, class_of, format_of
 
 DType: TypeAlias = np.dtype[Any] | type
 
@@ -103,6 +105,8 @@ def convert(values: Any, dtype: DType) -> Array:
     source = as_array(values)
     try:
         if isinstance(dtype, np.dtype):
+            if source.dtype == object and dtype.kind == "f" and dtype.itemsize < 8:
+                source = _rounded_once(source, dtype)
             with np.errstate(all="ignore"):
                 return source.astype(dtype, order="C")
         items = source.ravel().tolist()
@@ -110,3 +114,10 @@ def convert(values: Any, dtype: DType) -> Array:
         return np.fromiter(made, object, len(items)).reshape(source.shape)
     except (TypeError, ValueError, ArithmeticError) as error:
         raise InputError(f"cannot convert to {type_name(dtype)}: {error}") from None
+
+
+def _rounded_once(numbers: Array, dtype: np.dtype[Any]) -> Array:
+    """NumPy would round them to float64 first."""
+    target = class_of(format_of(dtype))
+    made = (target(item) if isinstance(item, Float | Fraction) else item for item in numbers.flat)
+    return np.fromiter(made, object, numbers.size).reshape(numbers.shape)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torchlean.backends._native._llvm import Function, element
+from torchlean._llvm import Function, element
 
 _BINARY = {
     "add": {"f": "fadd", "i": "add", "u": "add"},

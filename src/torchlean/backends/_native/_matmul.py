@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchlean.backends._native._llvm import Function, element, host
+from torchlean._llvm import Function, element, host
 from torchlean.backends._native._loops import Axis, merged
 from torchlean.backends._native._memory import Address, Step, View, shares, task_count
 from torchlean.backends._native._panels import DEPTH, Line, Matrix, Panel

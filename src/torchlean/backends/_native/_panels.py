@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.backends._native._llvm import Function, element, host
+from torchlean._llvm import Function, element, host
 from torchlean.backends._native._memory import Buffer, View
 
 DEPTH = 128

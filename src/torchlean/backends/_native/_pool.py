@@ -15,7 +15,7 @@ import numpy as np
 
 from torchlean._budget import available_cores
 from torchlean._errors import InputError
-from torchlean.backends._native._llvm import Function, host
+from torchlean._llvm import Function, host
 from torchlean.backends._native._memory import address_of
 
 THREADS_VARIABLES = ("TORCHLEAN_NUM_THREADS", "OMP_NUM_THREADS")

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from torchlean.backends._native._llvm import Function, element
+from torchlean._llvm import Function, element
 from torchlean.backends._native._memory import Address, Step, View
 
 STATUS_BLOCK = 0
