@@ -20,6 +20,7 @@ test: .venv/.test
 
 test-gpu: .venv/.test
 	$(BIN)/pytest -m gpu --require-gpu
+	$(BIN)/torchlean contract --device cuda
 	$(BIN)/python benchmarks/train_step.py --device cuda
 
 bench: .venv/.test

@@ -1,4 +1,4 @@
-"""Compare software binary32 with Berkeley SoftFloat, in bits and flags. Exits with 1 on a mismatch."""
+"""Compare software binary32 with Berkeley SoftFloat, in bits and flags."""
 
 import argparse
 import sys
@@ -7,6 +7,8 @@ import numpy as np
 import softfloatpy as berkeley
 
 from torchlean import floats
+from torchlean.floats import _basic
+from torchlean.floats._rounding import BINARY32
 from torchlean.floats._samples import operands
 
 MODES = {
@@ -40,17 +42,12 @@ def expected(name, width, rounding, *patterns, **options):
 
 def mismatches(operation, rounding, columns):
     """The rows at which the definition or the array path differs from SoftFloat."""
-    ours, number = getattr(floats, operation), floats.binary32.from_bits
-    values, flags = ours(*columns, rounding=rounding)
+    definition, name = getattr(_basic, operation), OPERATIONS[operation][0]
+    values, flags = getattr(floats, operation)(*columns, rounding=rounding)
     compiled = zip(values.view(np.uint32).tolist(), flags.tolist(), strict=True)
     rows = zip(*(column.view(np.uint32).tolist() for column in columns), strict=True)
     for row, fast in zip(rows, compiled, strict=True):
-        value, raised = ours(*map(number, row), rounding=rounding)
-        if (
-            not expected(OPERATIONS[operation][0], 32, rounding, *row)
-            == fast
-            == (value.bits, raised)
-        ):
+        if not expected(name, 32, rounding, *row) == fast == definition(BINARY32, *row, rounding):
             yield [hex(bits) for bits in row]
 
 

@@ -50,6 +50,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture
 def pretend_cuda(monkeypatch):
     """Call it with one of PyTorch's devices, on which all that asks for "cuda" will then run."""
+    import host_cuda
     import torch
 
     from torchlean.backends._route import route_of
@@ -59,10 +60,19 @@ def pretend_cuda(monkeypatch):
             return torch.device(stand_in if name == "cuda" else name)
 
         monkeypatch.setattr("torchlean.backends._aten._device.open_device", open_device)
+        monkeypatch.setattr("torchlean.backends._generated._driver.launch", host_cuda.launch)
+        monkeypatch.setattr("torchlean.runtime._scalar._kernels._KNOWN", {})
         route_of.cache_clear()
 
     yield pretend
     route_of.cache_clear()
+
+
+@pytest.fixture(params=[pytest.param("card", marks=pytest.mark.gpu), "stand-in"])
+def cuda(request, pretend_cuda):
+    """Each test runs on a card, and with the CPU in the card's place."""
+    if request.param == "stand-in":
+        pretend_cuda("cpu")
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,8 @@ from .api._files import load as load
 from .api._files import save as save
 from .api._graph import Graph as Graph
 from .api._graph import trace as trace
+from .api._numerical import NumericalCertificate as NumericalCertificate
+from .api._numerical import numerical_certificate as numerical_certificate
 from .api._properties import PropertyBuilder as PropertyBuilder
 from .api._properties import robustness as robustness
 from .api._torch import from_torch as from_torch
@@ -39,6 +41,9 @@ from .runtime._functions import stack as stack
 from .runtime._functions import tensor as tensor
 from .runtime._functions import where as where
 from .runtime._functions import zeros as zeros
+from .runtime._scalar._run import Recording as Recording
+from .runtime._scalar._run import run as run
+from .runtime._scalar._run import zip as zip
 from .runtime._tensor import Tensor as Tensor
 from .storage._storage import Storage as Storage
 from .train._interval import IntervalLoss as IntervalLoss

@@ -4,6 +4,7 @@ No instruction carries a fast-math flag, so LLVM neither reorders nor fuses floa
 """
 
 import ctypes
+import ctypes.util
 import itertools
 import threading
 from collections.abc import Callable, Iterator
@@ -13,6 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import binding
+
+from torchlean._types import Array
 
 Operand = str | int
 
@@ -35,6 +38,11 @@ def host() -> Processor:
     size = 64 if flags.get("avx512f") else 32 if flags.get("avx") else 16
     registers = 16 if flags.get("sse2") and size < 64 else 32
     return Processor(binding.get_host_cpu_name(), flags.flatten(), size, registers)
+
+
+def address_of(array: Array) -> int:
+    """`array.ctypes.data`, ten times sooner: in NumPy's C ABI the pointer follows the header."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 def element(dtype: np.dtype) -> str:
@@ -126,7 +134,7 @@ class Function:
         """Gives the count of turns so far, and a function that writes a `break`."""
         label = f"stop{next(self._numbers)}"
         with self.loop(2**63 - 1) as turn:
-            yield turn, lambda: self.do(f"br label %{label}\nunreached{next(self._numbers)}:")
+            yield turn, lambda: self.escape(label)
         self.do(f"br label %{label}\n{label}:")
 
     @contextmanager
@@ -136,16 +144,54 @@ class Function:
         yield
         self.do(f"br label %{label}.end\n{label}.end:")
 
+    def escape(self, label: str) -> None:
+        self.do(f"br label %{label}\nunreached{next(self._numbers)}:")
+
     def leave(self) -> None:
         self.do(f"ret void\nunreached{next(self._numbers)}:")
 
-    def compile(self) -> int:
-        """The address of its machine code, which lasts as long as the process."""
+    def text(self) -> str:
         width = f'"min-legal-vector-width"="{8 * host().vector_bytes}"'
         head = f"define void @ENTRY({self._parameters}) nounwind {width} {{"
-        text = "\n".join([*self._declared, head, *self._entry, *self._lines, "ret void\n}"])
+        return "\n".join([*self._declared, head, *self._entry, *self._lines, "ret void\n}"])
+
+    def compile(self) -> int:
+        """The address of its machine code, which lasts as long as the process."""
         with _COMPILING:
-            return _compile(text)
+            return _compile(self.text())
+
+
+def target() -> tuple[Any, ...]:
+    """All that machine code depends on, besides its text."""
+    return host(), binding.get_process_triple(), binding.llvm_version_info
+
+
+def optimized(text: str, name: str) -> bytes:
+    """An object file, after all of LLVM's passes. They change no rounding."""
+    with _COMPILING:
+        machine, module = _compiler()[0], _parsed(text, name)
+        options = binding.PipelineTuningOptions(speed_level=3)
+        builder = binding.create_pass_builder(machine, options)
+        builder.getModulePassManager().run(module, builder)
+        return bytes(machine.emit_object(module))
+
+
+def link(code: bytes, name: str) -> int:
+    """The address of a function in an object file."""
+    with _COMPILING:
+        engine = _compiler()[1]
+        engine.add_object_file(binding.ObjectFileRef.from_data(code))
+        engine.finalize_object()
+        return int(engine.get_function_address(name))
+
+
+@cache
+def from_libm(function: str) -> str:
+    """A name for the C library's function, under which LLVM does not know what it computes."""
+    library = ctypes.CDLL(ctypes.util.find_library("m") or "ucrtbase")
+    name = f"libm.{function}"
+    binding.add_symbol(name, ctypes.cast(getattr(library, function), ctypes.c_void_p).value)
+    return name
 
 
 _COMPILING = threading.Lock()
@@ -164,12 +210,18 @@ def _compiler() -> tuple[Any, Any]:
     return machine, engine
 
 
-@cache
-def _compile(text: str) -> int:
-    (machine, engine), name = _compiler(), next(_NAMES)
+def _parsed(text: str, name: str) -> Any:
+    machine = _compiler()[0]
     module = binding.parse_assembly(text.replace("@ENTRY", f"@{name}"))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
+    return module
+
+
+@cache
+def _compile(text: str) -> int:
+    (machine, engine), name = _compiler(), next(_NAMES)
+    module = _parsed(text, name)
     passes = binding.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.run(module, binding.create_pass_builder(machine, binding.PipelineTuningOptions()))

@@ -196,6 +196,8 @@ result.certificate.save("p.cert")       # tl.check(graph, prop, "p.cert")
 lower, upper = tl.bounds(graph, x[:1] - 0.02, x[:1] + 0.02, method="crown")
 
 tl.grad(lambda v: (v * v).mean())(tl.tensor([1.0, 2.0, 3.0]))
+tl.run(lambda v: 0.0 if v < 0 else v * v, tl.tensor([-2.0, 1.0, 3.0]), device="cpu", grad=True).backward()
+tl.zip(lambda a, b: a * b + 1, x[0], x[1])
 """  # noqa: E501
 
 

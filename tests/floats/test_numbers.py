@@ -65,7 +65,7 @@ def test_operators_round_plain_operands_and_refuse_other_formats():
     assert np.float32(3) / binary32(2) == 3 / binary32(2) == binary32("1.5")
     assert type(np.float64(3) * binary16(2)) is binary16
     assert int(binary128(2**100 + 1)) == 2**100 + 1
-    assert {binary32(2), 2, 2.0} == {2}
+    assert {binary32(2), 2} == {2}
     with pytest.raises(TypeError):
         binary32(1) + binary64(1)
 

@@ -1,4 +1,4 @@
-"""Every op's forward and backward kernels under NVIDIA's compute-sanitizer."""
+"""Every op's forward and backward kernels, and generated ones, under NVIDIA's compute-sanitizer."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ import pytest
 WORKLOAD = """
 import sys
 from test_against_pytorch import OP_CASES, our_results
+import torchlean as tl
 from torchlean import backends
 
 for deterministic, mode in ((False, "typed-graph"), (True, "eager")):
@@ -18,6 +19,9 @@ for deterministic, mode in ((False, "typed-graph"), (True, "eager")):
     with backends.use(sys.argv[1]):
         for case in OP_CASES.values():
             our_results(case, mode)
+device = backends.profile(sys.argv[1]).device
+for dtype in ("float32", tl.floats.binary128):
+    tl.run(lambda v: v / 3 if v < 5 else v * v, tl.arange(300.0).to(dtype), device=device)
 print("the workload finished")
 """
 

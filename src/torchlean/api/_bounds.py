@@ -32,12 +32,17 @@ def bounds(
     shape, and are infinite if a value may overflow.
     """
     graph = given_graph(model)
-    box = Region(_exact(graph, "lower", lower), _exact(graph, "upper", upper), ((),))
-    box.require_ordered()
+    box = input_box(graph, lower, upper)
     with naming(model):
         least, most = _hull(graph, [box], method, semantics)
     shape = graph.nodes[graph.outputs[0]].shape if len(graph.outputs) == 1 else -1
     return least.reshape(shape), most.reshape(shape)
+
+
+def input_box(graph: Graph, lower: ArrayLike, upper: ArrayLike) -> Region:
+    box = Region(_exact(graph, "lower", lower), _exact(graph, "upper", upper), ((),))
+    box.require_ordered()
+    return box
 
 
 def property_bounds(

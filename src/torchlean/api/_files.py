@@ -5,6 +5,7 @@ from typing import Any
 from torchlean._errors import InputError
 from torchlean._files import FilePath, write_bytes
 from torchlean.api._graph import Graph
+from torchlean.api._numerical import NumericalCertificate, read_numerical_certificate
 from torchlean.checker._certificate import Certificate, read_certificate
 from torchlean.formats._model import read_model, suffix_of, write_model
 from torchlean.formats._vnnlib import read_vnnlib
@@ -17,12 +18,14 @@ _READERS = {
     ".graph": read_model,
     ".vnnlib": read_vnnlib,
     ".cert": read_certificate,
+    ".ranges": read_numerical_certificate,
 }
 
 
 def load(path: FilePath) -> Any:
-    """Read a Graph (`.onnx`, `.graph`), a Property (`.vnnlib`) or a Certificate (`.cert`).
+    """Read a Graph (`.onnx`, `.graph`), a Property (`.vnnlib`) or a certificate.
 
+    A Certificate's name ends in `.cert`, and a NumericalCertificate's in `.ranges`.
     Each may be gzipped, with `.gz` after its name.
     """
     suffix = suffix_of(path)
@@ -32,8 +35,10 @@ def load(path: FilePath) -> Any:
     return Graph._around(item) if isinstance(item, _graph.Graph) else item
 
 
-def save(item: _graph.Graph | Property | Certificate, path: FilePath) -> None:
-    """Write a Graph, a Property (as VNN-LIB 1.0) or a Certificate, whole or not at all.
+def save(
+    item: _graph.Graph | Property | Certificate | NumericalCertificate, path: FilePath
+) -> None:
+    """Write a Graph, a Property (as VNN-LIB 1.0) or a certificate, whole or not at all.
 
     A Graph is written as the name says: `.onnx`, `.graph`, or `.py` for PyTorch source, whose
     weights go beside it in `.weights.safetensors`.
@@ -42,7 +47,7 @@ def save(item: _graph.Graph | Property | Certificate, path: FilePath) -> None:
         write_model(item, path)
     elif isinstance(item, Property):
         write_bytes(path, format_vnnlib(item).encode())
-    elif isinstance(item, Certificate):
+    elif isinstance(item, Certificate | NumericalCertificate):
         item.save(path)
     else:
         hint = "; make a Graph of it with trace() or from_torch()" if callable(item) else ""

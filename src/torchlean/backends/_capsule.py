@@ -11,7 +11,7 @@ from torchlean.ops._registry import OPS
 
 DEVICES = ("cpu", "cuda", "rocm", "metal", "wasm", "tpu", "trainium", "custom", "external")
 SLOTS = ("shape", "layout", "value", "vjp")
-BUILT_IN = {"reference": ("cpu",), "torchlean": ("cpu",), "aten": ("cpu", "cuda")}
+BUILT_IN = dict.fromkeys(("reference", "ieee", "torchlean"), ("cpu",)) | {"aten": ("cpu", "cuda")}
 """The providers whose code is ours, and the devices that it runs on."""
 
 _EVIDENCE = {

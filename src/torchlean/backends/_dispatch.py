@@ -13,6 +13,7 @@ from torchlean.backends._plan import Plan
 from torchlean.backends._profile import CURRENT, DEFAULT
 from torchlean.backends._report import REPORT, announce
 from torchlean.backends._route import Route, route_of
+from torchlean.floats._float import is_format
 from torchlean.ir._graph import Graph
 from torchlean.ops._op import Attributes, Op
 from torchlean.storage._scalars import DType, type_name
@@ -31,6 +32,12 @@ def run_op(
     for operand in operands:
         if operand.device != "cpu":
             route = _reaching(route, operand.device)
+    if route.profile.device == "cuda" and any(is_format(item.dtype) for item in operands):
+        if not op.moves_only and not _only_places(name, operands):
+            from torchlean.backends._generated._gpu import run_in_format
+
+            return run_in_format(name, operands, shapes)
+        route = DEFAULT  # whole words are copied where they live
     if route is not DEFAULT:
         route = _able(route, [dtype, *[operand.dtype for operand in operands]])
     if name not in route.capsules or REPORT.get() is not None:
@@ -63,6 +70,11 @@ def move(storage: Storage, shape: Shape, device: str) -> Storage:
     if not route.aten.holds(storage.dtype):
         raise InputError(f"{route.profile.device} cannot hold {type_name(storage.dtype)}")
     return route.aten.upload(storage, shape)
+
+
+def _only_places(op: str, operands: Sequence[Storage]) -> bool:
+    """A scatter with no index twice, as the derivative of choosing some elements is."""
+    return op == "scatter_add" and len(np.unique(operands[1]._elements())) == len(operands[1])
 
 
 def _reaching(route: Route, device: str) -> Route:

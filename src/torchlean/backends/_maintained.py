@@ -9,7 +9,7 @@ from torchlean.backends._capsule import ON_THE_TAPE, SUITE, Capsule, Contract, d
 from torchlean.backends._selection import NEED_NO_VJP, Profile
 from torchlean.ops._registry import OPS
 
-PROFILES = ("checked_cpu", "checked_cuda", "blas_cpu", "aten_cpu")
+PROFILES = ("checked_cpu", "checked_cuda", "blas_cpu", "aten_cpu", "ieee_cpu")
 
 _OF_DEVICE = {"cpu": "checked_cpu", "cuda": "checked_cuda"}
 _WITHOUT_SUMS = frozenset({"max", "max_pool", "batch_norm", *NEED_NO_VJP})
@@ -42,6 +42,8 @@ def _built(name: str) -> Profile:
     if name in ("aten_cpu", "checked_cuda"):
         device = name.partition("_")[2]
         return Profile(name, [("aten", [_aten(op, device) for op in OPS])], device=device)
+    if name == "ieee_cpu":
+        return Profile(name, [("ieee", [_ieee(op) for op in OPS])])
     reference = ("reference", [_reference(op) for op in OPS])
     return Profile(name, [("blas", _blas()), reference] if name == "blas_cpu" else [reference])
 
@@ -64,6 +66,11 @@ def _capsule(op: str, provider: str, order: str, value: str, layout: Contract) -
 
 def _reference(op: str) -> Capsule:
     return _capsule(op, "reference", "fixed-left", "the bits of the op's definition", _ROW_MAJOR)
+
+
+def _ieee(op: str) -> Capsule:
+    value = "the bits of the op's definition, computed in integers"
+    return _capsule(op, "ieee", "fixed-left", value, _ROW_MAJOR)
 
 
 def _blas() -> list[Capsule]:

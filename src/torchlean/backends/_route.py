@@ -12,6 +12,7 @@ from torchlean._errors import InputError
 from torchlean._types import Array
 from torchlean.backends._blas import blas_matmul
 from torchlean.backends._capsule import Capsule
+from torchlean.backends._ieee import run_ieee
 from torchlean.backends._native._engine import Foreign, Kernel, run_native
 from torchlean.backends._report import announce
 from torchlean.backends._selection import Profile
@@ -33,7 +34,7 @@ class Route:
             with suppress(InputError):  # raised again if the op is ever used
                 self.capsules[op] = profile.select(op)
         chosen = self.capsules.items()
-        self.foreign: Foreign = tuple((op, _bound(c, c.kernel)) for op, c in chosen if c.kernel)
+        self.foreign: Foreign = tuple((op, code) for op, c in chosen if (code := _bound(c)))
         self.free = {"reshape", "detach"} - dict(self.foreign).keys()
         """Ops that leave a flat buffer as it is."""
         self.aten: Engine | None = None
@@ -59,8 +60,11 @@ def _engine_class(device: str) -> "Callable[[str, dict[str, Kernel]], Engine]":
     return Engine
 
 
-def _bound(capsule: Capsule, kernel: Kernel) -> Kernel:
-    return kernel if kernel is blas_matmul else partial(_guarded, capsule, kernel)
+def _bound(capsule: Capsule) -> Kernel | None:
+    if capsule.provider == "ieee" and not OPS[capsule.op].moves_only:
+        return partial(_guarded, capsule, partial(run_ieee, capsule.op))
+    kernel = capsule.kernel
+    return kernel if kernel in (None, blas_matmul) else partial(_guarded, capsule, kernel)
 
 
 def _guarded(

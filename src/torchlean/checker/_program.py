@@ -91,12 +91,12 @@ class Program:
 
 
 def lower(graph: Graph, semantics: Semantics, arithmetic: Arithmetic = RIGOROUS) -> Program:
-    _require_subnormals()
+    require_subnormals()
     _require_finite_float32(graph)
     return _Lowering(graph, arithmetic.dtype).program(semantics, arithmetic)
 
 
-def _require_subnormals() -> None:
+def require_subnormals() -> None:
     """Another library can switch the processor to flush-to-zero, which would void every bound."""
     smallest = np.array([1], np.uint32).view(np.float32)
     if not (smallest.astype(np.float64) * 2.0**-900 * 2.0**900)[0] > 0:
@@ -110,8 +110,9 @@ def _require_finite_float32(graph: Graph) -> None:
         if value is not None and value.dtype.kind in "bui" and index not in graph.outputs:
             continue
         if node.dtype != "float32":
-            kind = f"node '{name}' ({node.op})"
-            raise InputError(f"{kind} has type {node.dtype}; only float32 can be bounded")
+            raise InputError(
+                f"{graph._label(index)} has type {node.dtype}; only float32 can be bounded"
+            )
         if value is not None and not np.isfinite(value).all():
             kind = "NaN" if np.isnan(value).any() else "infinite"
             raise InputError(f"the constant '{name}' holds {kind} values")
@@ -139,7 +140,7 @@ class _Lowering:
             elif node.op == CONSTANT:
                 continue
             else:
-                with located(f"node '{node.name or index}' ({node.op})"):
+                with located(graph._label(index)):
                     step = self._node(index, position)
                 position += node.size
             self._step_of[index] = step

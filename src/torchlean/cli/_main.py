@@ -12,12 +12,14 @@ import click
 from torchlean._errors import InputError, describe
 from torchlean.cli._certify import certify
 from torchlean.cli._commands import bounds, check, inspect, suite, verify
+from torchlean.cli._contract import contract
+from torchlean.cli._examples import EXAMPLES, command_first
 
 _INTERRUPTED = 130
 
 
 @click.group(
-    commands=[verify, check, bounds, certify, suite, inspect],
+    commands=[verify, check, bounds, certify, suite, inspect, contract, *EXAMPLES],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
     no_args_is_help=False,
 )
@@ -45,7 +47,7 @@ def run(arguments: Sequence[str]) -> int:
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             # Not Click's own handling: its status 2 for a usage error would read as sat.
-            return int(torchlean.main(arguments, "torchlean", standalone_mode=False))
+            return int(torchlean.main(command_first(arguments), "torchlean", standalone_mode=False))
     except (KeyboardInterrupt, click.Abort):
         _say("interrupted")
         return _INTERRUPTED

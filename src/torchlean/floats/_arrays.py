@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from torchlean._llvm import Function, host
+from torchlean._llvm import Function, address_of, host
 from torchlean._types import Array
 from torchlean.floats._circuit import Circuit
 from torchlean.floats._rounding import BINARY32, Rounding
@@ -61,7 +61,7 @@ def apply(operation: str, rounding: Rounding, *operands: Array) -> tuple[Array, 
     flat = [np.ascontiguousarray(item) for item in np.broadcast_arrays(*operands)]
     shape = np.broadcast_shapes(*(item.shape for item in operands))
     results, flags = np.empty(shape, np.float32), np.empty(shape, np.uint8)
-    addresses = [item.ctypes.data for item in (results, flags, *flat)]
+    addresses = [address_of(results), address_of(flags), *map(address_of, flat)]
     _elementwise(operation, rounding, len(flat))(results.size, *addresses)
     return results, flags
 
@@ -69,7 +69,7 @@ def apply(operation: str, rounding: Rounding, *operands: Array) -> tuple[Array, 
 def total(terms: Array) -> Array:
     """The sum of the rows of a float32 matrix, which has some, from the first to the last."""
     terms = np.ascontiguousarray(terms)
-    result = terms[0].copy()
+    result: Array = terms[0].copy()
     if len(terms) > 1:
         _accumulation()(result.size, result.ctypes.data, len(terms) - 1, terms[1:].ctypes.data)
     return result

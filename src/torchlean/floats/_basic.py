@@ -26,9 +26,11 @@ def is_zero(form: Format, a: int) -> bool:
 
 def nan_from(form: Format, *operands: int) -> Outcome | None:
     """The outcome, if an operand is a NaN."""
-    if not any(is_nan(form, a) for a in operands):
-        return None
-    return invalid(form) if any(is_signalling(form, a) for a in operands) else _exact(form.nan)
+    for operand in operands:
+        if is_nan(form, operand):
+            signals = any(is_signalling(form, a) for a in operands)
+            return invalid(form) if signals else _exact(form.nan)
+    return None
 
 
 def invalid(form: Format) -> Outcome:
@@ -114,6 +116,19 @@ def round_to_integral(form: Format, a: int, rounding: Rounding) -> Outcome:
     return bits, flags | Flags.INEXACT * inexact
 
 
+def fmod(form: Format, a: int, b: int, rounding: Rounding) -> Outcome:
+    """C's remainder, which has the sign of a and is always exact."""
+    if nan := nan_from(form, a, b):
+        return nan
+    if is_infinite(form, a) or is_zero(form, b):
+        return invalid(form)
+    if a % form.sign < b % form.sign:
+        return _exact(a)
+    x, y = form.decode(a), form.decode(b)
+    rest = x.significand * pow(2, x.exponent - y.exponent, y.significand) % y.significand
+    return form.round(Dyadic(x.negative, rest, y.exponent), rounding)
+
+
 def convert(source: Format, a: int, form: Format, rounding: Rounding) -> Outcome:
     if nan := nan_from(source, a):
         return form.nan, nan[1]
@@ -145,7 +160,8 @@ def _sum(form: Format, a: Dyadic, b: Dyadic, rounding: Rounding) -> Dyadic:
     if small.top < floor:
         small = Dyadic(small.negative, min(small.significand, 1), floor)
     exponent = min(large.exponent, small.exponent)
-    total = sum(term.signed << (term.exponent - exponent) for term in (large, small))
+    total = large.signed << (large.exponent - exponent)
+    total += small.signed << (small.exponent - exponent)
     if total == 0:
         return Dyadic(a.negative if a.negative == b.negative else rounding == "down", 0, 0)
     return Dyadic(total < 0, abs(total), exponent)

@@ -1,11 +1,12 @@
 """Between bit patterns and decimal text."""
 
 import decimal
-import itertools
 from decimal import Decimal
 
 from torchlean.floats._basic import is_infinite, is_nan
 from torchlean.floats._rounding import Dyadic, Flags, Format, Outcome, Rounding
+
+_CHEAP_EXPONENT = 2**16  # beyond it, reading a candidate back takes too long
 
 
 def decimal_outcome(value: Decimal, form: Format, rounding: Rounding) -> Outcome:
@@ -29,12 +30,17 @@ def shortest(form: Format, bits: int) -> str:
     negative, significand, exponent = form.decode(bits)
     wide = _context(form.precision + 20)
     magnitude = wide.multiply(significand, wide.power(2, exponent)) if significand else Decimal(0)
-    for digits in itertools.count(1):
+    always_enough = form.precision // 3 + 2
+    for digits in range(1 if abs(exponent) < _CHEAP_EXPONENT else always_enough, always_enough + 1):
         near = _context(digits).normalize(magnitude)
-        if decimal_outcome(near, form, "nearest-even")[0] == bits % form.sign:
+        if digits == always_enough or _reads_as(near, form) == bits % form.sign:
             break
     text = f"{near:f}" if -5 < near.adjusted() < 16 else f"{near:e}"
     return "-" * negative + text + ".0" * text.isdigit()
+
+
+def _reads_as(value: Decimal, form: Format) -> int:
+    return decimal_outcome(value, form, "nearest-even")[0]
 
 
 def _context(digits: int) -> decimal.Context:

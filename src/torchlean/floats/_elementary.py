@@ -83,7 +83,7 @@ def power(form: Format, a: int, b: int, rounding: Rounding) -> Outcome:
     if is_zero(form, a) or is_infinite(form, a):
         pole = is_zero(form, a) and y.negative
         infinite = is_zero(form, a) == y.negative
-        return form.sign * negative | form.infinity * infinite, Flags.DIVIDE_BY_ZERO * pole
+        return form.sign * negative | form.infinity * infinite, Flags(Flags.DIVIDE_BY_ZERO * pole)
     if x.negative and y.exponent < 0:
         return invalid(form)
     x = _reduced(x._replace(negative=False))

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from torchlean._errors import InputError
-from torchlean.floats import _basic, _elementary
+from torchlean.floats import _basic, _division, _elementary
 from torchlean.floats._decimal import decimal_outcome, shortest
-from torchlean.floats._rounding import BINARY32, BINARY64, Format, Outcome, Rounding
+from torchlean.floats._rounding import BINARY32, BINARY64, Flags, Format, Outcome, Rounding
 
 _NAMES = {
     Format(5, 10): "binary16",
@@ -35,6 +36,22 @@ def _arithmetic(definition: Callable[..., Outcome], swap: bool = False) -> Calla
         return self._around(definition(self._format, *operands, "nearest-even")[0])
 
     return method
+
+
+def _floored(recipe: Callable[..., Any]) -> Callable[..., Outcome]:
+    def definition(form: Format, a: int, b: int, rounding: Rounding) -> Outcome:
+        number = class_of(form)._around
+        kit = SimpleNamespace(
+            fmod=_arithmetic(_basic.fmod),
+            floor=math.floor,
+            copysign=lambda x, sign: number(x.bits % form.sign | sign.bits & form.sign),
+        )
+        return recipe(kit, number(a), number(b)).bits, Flags.NONE
+
+    return definition
+
+
+remainder, floor_divide = _floored(_division.remainder), _floored(_division.floor_divide)
 
 
 def _function(definition: Callable[..., Outcome]) -> Callable[..., Any]:
@@ -113,6 +130,8 @@ class Float(metaclass=_Binary):
     __sub__, __rsub__ = _arithmetic(_basic.subtract), _arithmetic(_basic.subtract, True)
     __mul__, __rmul__ = _arithmetic(_basic.multiply), _arithmetic(_basic.multiply, True)
     __truediv__, __rtruediv__ = _arithmetic(_basic.divide), _arithmetic(_basic.divide, True)
+    __mod__, __rmod__ = _arithmetic(remainder), _arithmetic(remainder, True)
+    __floordiv__, __rfloordiv__ = _arithmetic(floor_divide), _arithmetic(floor_divide, True)
     __pow__, __rpow__ = _arithmetic(_elementary.power), _arithmetic(_elementary.power, True)
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
@@ -198,14 +217,15 @@ def outcome_of(value: Any, form: Format, rounding: Rounding) -> Outcome:
         value = class_of(format_of(value.dtype))._around(int(value.view(f"u{value.itemsize}")))
     if isinstance(value, Float):
         if value._format == form:
-            return value._bits, _basic.Flags.NONE
+            return value._bits, Flags.NONE
         return _basic.convert(value._format, value._bits, form, rounding)
     try:
         if isinstance(value, str | Decimal):
             return decimal_outcome(Decimal(value), form, rounding)
         if isinstance(value, np.integer | np.bool_):
             value = int(value)
-        return form.round_ratio(*value.as_integer_ratio(), rounding)
+        top, bottom = value.as_integer_ratio()
+        return form.round_ratio(top, bottom, rounding)
     except (AttributeError, InvalidOperation, ValueError, OverflowError):
         raise InputError(f"{value!r} is not a real number") from None
 

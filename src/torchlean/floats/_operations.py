@@ -11,6 +11,7 @@ from torchlean.floats._float import Float, is_format, outcome_of
 from torchlean.floats._rounding import Flags, Outcome, Rounding
 
 _NEAREST: Rounding = "nearest-even"
+_MODES = get_args(Rounding)
 
 
 def add(a: Any, b: Any, *, rounding: Rounding = _NEAREST) -> tuple[Any, Any]:
@@ -107,7 +108,9 @@ def on_numbers(
     return dtype._around(bits), Flags(flags)
 
 
-def _either(definition: Callable[..., Outcome], rounding: Rounding, *operands: Any) -> Any:
+def _either(
+    definition: Callable[..., Outcome], rounding: Rounding, *operands: Any
+) -> tuple[Any, Any]:
     if any(isinstance(item, Float) for item in operands):
         return on_numbers(definition, rounding, *operands)
     from torchlean.floats._arrays import apply  # loads the compiler
@@ -133,8 +136,6 @@ def _in_one_format(*operands: Any) -> tuple[type[Float], list[int]]:
 
 
 def _checked(rounding: Rounding) -> Rounding:
-    if rounding not in get_args(Rounding):
-        raise InputError(
-            f"rounding must be one of {', '.join(get_args(Rounding))}; not {rounding!r}"
-        )
+    if rounding not in _MODES:
+        raise InputError(f"rounding must be one of {', '.join(_MODES)}; not {rounding!r}")
     return rounding

@@ -122,8 +122,9 @@ class Format:
             return sign | (self.infinity - stays_finite), Flags.OVERFLOW | Flags.INEXACT
         if not inexact:
             return sign | bits, Flags.NONE
-        carry = cut(value, unbounded, rounding)[0] >> self.precision
-        tiny = unbounded + carry < self.min_exponent
+        tiny = unbounded < self.min_exponent and (
+            unbounded + (cut(value, unbounded, rounding)[0] >> self.precision) < self.min_exponent
+        )
         return sign | bits, Flags.INEXACT | Flags.UNDERFLOW if tiny else Flags.INEXACT
 
     def quotient(self, top: Dyadic, bottom: Dyadic) -> Dyadic:

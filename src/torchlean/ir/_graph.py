@@ -64,6 +64,10 @@ class Graph:
             f"{len(self.nodes)} nodes>"
         )
 
+    def _label(self, index: int) -> str:
+        """How a message names a node."""
+        return f"node '{self.nodes[index].name or index}' ({self.nodes[index].op})"
+
     @cached_property
     def inputs(self) -> tuple[int, ...]:
         return tuple(index for index, node in enumerate(self.nodes) if node.op == INPUT)

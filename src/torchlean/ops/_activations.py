@@ -4,11 +4,9 @@ import math
 from collections.abc import Sequence
 
 from torchlean.ops._composite import PointwiseComposite
+from torchlean.ops._curves import GELU_CUBIC, GELU_SLOPE
 from torchlean.ops._op import Attributes, Use, V, common_type
 from torchlean.storage._scalars import DType
-
-_GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
-_GELU_CUBIC = 0.044715 * _GELU_SLOPE
 
 
 class Clamp(PointwiseComposite):
@@ -81,7 +79,7 @@ class GeluBackward(PointwiseComposite):
         cotangent, x = operands
         gate = _gate(x, attributes)
         if attributes["approximate"] == "tanh":
-            density = gate * (1 - gate) * (_GELU_SLOPE + 3 * _GELU_CUBIC * (x * x))
+            density = gate * (1 - gate) * (GELU_SLOPE + 3 * GELU_CUBIC * (x * x))
         else:
             density = (x * x * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
         return cotangent * (gate + x * density)
@@ -90,7 +88,7 @@ class GeluBackward(PointwiseComposite):
 def _gate(x: V, attributes: Attributes) -> V:
     if attributes["approximate"] == "tanh":
         # (1 + tanh u) / 2 is sigmoid 2u, which keeps its accuracy in the negative tail.
-        return (x * (_GELU_SLOPE + _GELU_CUBIC * (x * x))).sigmoid()
+        return (x * (GELU_SLOPE + GELU_CUBIC * (x * x))).sigmoid()
     return 0.5 + 0.5 * (x * math.sqrt(0.5)).erf()
 
 

@@ -47,7 +47,7 @@ class GraphBuilder:
         """Add the nodes of `graph`, with these in place of its inputs. Returns its outputs."""
         new = dict(zip(graph.inputs, inputs, strict=True))
         for index, node in enumerate(graph.nodes):
-            with located(f"node '{node.name or index}' ({node.op})"):
+            with located(graph._label(index)):
                 if node.op == CONSTANT:
                     new[index] = self.constant(graph.values[index], node.name)
                 elif node.op != INPUT:

@@ -26,18 +26,18 @@ class MatMul(Op):
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         left, right = shapes
-        if not left or not right or left[-1] != _as_matrices(left, right)[1][-2]:
+        if not left or not right or left[-1] != as_matrices(left, right)[1][-2]:
             raise InputError(f"shapes {list(left)} and {list(right)} cannot be multiplied")
         columns = right[-1:] if len(right) > 1 else ()
         return broadcast(left[:-2], right[:-2]) + left[-2:-1] + columns
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         shapes = [operand.shape for operand in operands]
-        left, right = map(np.reshape, operands, _as_matrices(*shapes))
+        left, right = map(np.reshape, operands, as_matrices(*shapes))
         return _left_to_right(left, right).reshape(self.shape(shapes, attributes))
 
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
-        shapes = _as_matrices(*(operand.shape for operand in use.operands))
+        shapes = as_matrices(*(operand.shape for operand in use.operands))
         left, right = (item.reshape(s) for item, s in zip(use.operands, shapes, strict=True))
         grid = cotangent.reshape(self.shape(shapes, {}))
         if position == 0:
@@ -51,7 +51,7 @@ class MatMul(Op):
     def rule(
         self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
     ) -> Rule:
-        shapes = _as_matrices(*(operand.shape for operand in operands))
+        shapes = as_matrices(*(operand.shape for operand in operands))
         left, right = (
             Operand(matrix, None if constant is None else constant.reshape(matrix), source)
             for matrix, (_, constant, source) in zip(shapes, operands, strict=True)
@@ -169,7 +169,7 @@ def _swapped(shape: Shape, swap: bool) -> Shape:
     return (*shape[:-2], shape[-1], shape[-2]) if swap else shape
 
 
-def _as_matrices(left: Shape, right: Shape) -> tuple[Shape, Shape]:
+def as_matrices(left: Shape, right: Shape) -> tuple[Shape, Shape]:
     return (left if len(left) > 1 else (1, *left)), (right if len(right) > 1 else (*right, 1))
 
 

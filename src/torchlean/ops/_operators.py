@@ -19,6 +19,12 @@ from torchlean.storage._scalars import (
 )
 
 
+class StandIn:
+    """What a scalar function is run on. Its operators come before a tensor's or an array's."""
+
+    __array_priority__ = 2000
+
+
 class Operators(ABC):
     __slots__ = ()
     __array_priority__ = 1000  # so that `array * value` comes here
@@ -52,6 +58,8 @@ class Operators(ABC):
         ]
 
     def _binary(self, op: str, other: Any, swap: bool = False) -> Self:
+        if isinstance(other, StandIn):
+            return NotImplemented  # type: ignore[no-any-return]
         operands = self._unified(other)
         return self._emit(op, operands[::-1] if swap else operands, {})
 
@@ -84,6 +92,8 @@ class Operators(ABC):
         return self._binary("mul", other, True)
 
     def __truediv__(self, other: Any) -> Self:
+        if isinstance(other, StandIn):
+            return NotImplemented
         top, bottom = self._unified(other)
         return top._floating()._op("div", bottom._floating())
 

@@ -31,6 +31,9 @@ class Tape:
         self.entries.append((op, use))
         self._followed.add(id(use.result))
 
+    def reading(self, value: Tensor) -> None:
+        """Told when Python takes the numbers out of a tensor."""
+
     def backward(
         self, outputs: Sequence[Tensor], seeds: Sequence[Tensor], *, last: bool = False
     ) -> list[Tensor]:

@@ -124,12 +124,17 @@ class Tensor(Value):
         return self.storage._elements().reshape(self.shape)
 
     def tolist(self) -> Any:
-        return self._values().tolist()
+        return self._taken_out().tolist()
 
     def item(self) -> Any:
         if self.numel() != 1:
             raise InputError(f"a tensor of shape {list(self.shape)} is not one number")
-        return self._values().item()
+        return self._taken_out().item()
+
+    def _taken_out(self) -> Array:
+        for tape in LISTENERS.tapes:
+            tape.reading(self)
+        return self._values()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.numpy(), dtype, copy=copy)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean.floats._float import Float
 from torchlean.storage._scalars import DType, convert, type_name
 
 
@@ -50,6 +51,8 @@ def identical(one: Any, other: Any) -> bool:
     """Equality by bits for objects: a NaN is itself, and −0 is not +0."""
     if one is other:
         return True
+    if isinstance(one, Float):
+        return type(one) is type(other) and one.bits == other.bits
     printable = type(one).__repr__ is not object.__repr__
     if type(one) is not type(other) or (printable and repr(one) != repr(other)):
         return False

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchlean._llvm import Function, element, host
 from torchlean._types import Array
 from torchlean.backends._native._instructions import Vectors
-from torchlean._llvm import Function, element, host
 from torchlean.backends._native._memory import Address, Step, View, shares, task_count
 
 LOAD, LITERAL = "load", "literal"

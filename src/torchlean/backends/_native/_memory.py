@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from torchlean._llvm import address_of
 from torchlean._types import Array, Shape
 
 ALIGNMENT = 64
@@ -90,10 +91,6 @@ def shares(size: int, count: int, unit: int = 1) -> list[tuple[int, int]]:
     count = min(count, units)
     cuts = [units * part // count * unit for part in range(count)] + [size]
     return [(cuts[part], cuts[part + 1] - cuts[part]) for part in range(count)]
-
-
-def address_of(array: Array) -> int:
-    return int(array.ctypes.data)
 
 
 def aligned(size: int, dtype: np.dtype) -> Array:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchlean._types import Array
 from torchlean._llvm import Function, element, host
+from torchlean._types import Array
 from torchlean.backends._native._memory import Buffer, View
 
 DEPTH = 128

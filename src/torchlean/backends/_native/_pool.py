@@ -15,8 +15,7 @@ import numpy as np
 
 from torchlean._budget import available_cores
 from torchlean._errors import InputError
-from torchlean._llvm import Function, host
-from torchlean.backends._native._memory import address_of
+from torchlean._llvm import Function, address_of, host
 
 THREADS_VARIABLES = ("TORCHLEAN_NUM_THREADS", "OMP_NUM_THREADS")
 # Words of the board. Those that change often have a cache line each.

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchlean._llvm import address_of
 from torchlean._types import Array
 from torchlean.backends._native._kernel import Foreign
-from torchlean.backends._native._memory import Address, Buffer, Step, address_of, aligned
+from torchlean.backends._native._memory import Address, Buffer, Step, aligned
 from torchlean.backends._native._pool import pool, thread_count
 from torchlean.backends._native._rows import STATUS_BLOCK
 from torchlean.backends._native._schedule import levels, place_temporaries
@@ -44,7 +45,7 @@ class Frame:
         if array.size != block.size or array.dtype != block.dtype or not array.flags.c_contiguous:
             raise ValueError(f"a kernel needs {block.size} contiguous elements of {block.dtype}")
         self.blocks[block.number] = array
-        self.bases[block.number] = array.ctypes.data
+        self.bases[block.number] = address_of(array)
 
 
 class Program:

@@ -1,0 +1,1 @@
+"""Kernels for scalar functions: one small IR, and its code for the CPU and for CUDA."""

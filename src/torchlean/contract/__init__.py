@@ -1,0 +1,1 @@
+"""The binary32 contract: what a device computes, beside software IEEE 754."""

@@ -1,0 +1,147 @@
+"""Smooth functions of one variable: their shape, and how far a float32 version may be from them.
+
+Numerical certificates and verdicts assume these budgets, and `torchlean contract` measures them.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torchlean._types import Array
+from torchlean.floats._rounding import BINARY32
+from torchlean.ops._op import Attributes
+from torchlean.ops._rule import Interval
+
+GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
+GELU_CUBIC = 0.044715 * GELU_SLOPE
+
+BUDGETED_MAGNITUDE = 2.0**126
+"""A budget says nothing where the argument or the value reaches this."""
+LIBM_ERROR = 2.0**-44
+"""Assumed of a curve's float64 value and slope, relative to the largest of |f|, |f'·x| and |f'|."""
+
+_U = BINARY32.roundoff
+_FLUSHED = 2.0**-125  # some versions return zero for what is nearly subnormal
+_RESOLVED = 2.0**20  # beyond this, float64 cannot place the peaks of a wave well enough
+
+
+class ErrorBudget(NamedTuple):
+    """|computed − f(x)| ≤ relative·|f(x)| + absolute + per_input·|x|."""
+
+    relative: float
+    absolute: float = _FLUSHED
+    per_input: float = 0.0
+
+    def at(self, argument: Any, value: Any) -> Any:
+        """Given the magnitudes of x and of f(x)."""
+        error = self.relative * value + self.absolute + self.per_input * argument
+        return np.where(np.maximum(argument, value) < BUDGETED_MAGNITUDE, error, np.inf)
+
+
+@dataclass(frozen=True)
+class Curve:
+    value: Callable[[Array], Array]
+    slope: Callable[[Array], Array]
+    budget: ErrorBudget
+    turns: tuple[float, ...] = ()
+    """Where its slope changes sign."""
+    bends: tuple[float, ...] = ()
+    """Where its curvature does."""
+    period: float = math.inf
+
+    def image(self, bounds: Interval) -> Interval:
+        """To within LIBM_ERROR; NaN outside its domain."""
+        values = [self.value(point) for point in self._candidates(self.turns, bounds)]
+        return Interval(np.minimum.reduce(values), np.maximum.reduce(values))
+
+    def steepest(self, bounds: Interval) -> Array:
+        slopes = [np.abs(self.slope(point)) for point in self._candidates(self.bends, bounds)]
+        return np.asarray(np.maximum.reduce(slopes))
+
+    def _candidates(self, marks: tuple[float, ...], bounds: Interval) -> Iterator[Array]:
+        lower, upper = bounds
+        if self.period < math.inf:
+            far = bounds.magnitude() > _RESOLVED
+            lower, upper = np.where(far, 0, lower), np.where(far, self.period, upper)
+        yield from (lower, upper)
+        for mark in marks:
+            periods = np.ceil((lower - mark) / self.period) if self.period < math.inf else 0
+            yield np.clip(mark + periods * min(self.period, _RESOLVED), lower, upper)
+
+
+def _special(name: str) -> Callable[[Array], Array]:
+    def function(x: Array) -> Array:
+        from scipy import special  # slow to import
+
+        return np.asarray(getattr(special, name)(x))
+
+    return function
+
+
+def _sigmoid(x: Array) -> Array:
+    small = np.exp(-np.abs(x))
+    return np.asarray(np.where(x < 0, small, 1) / (1 + small))
+
+
+def _sigmoid_slope(x: Array) -> Array:
+    small = np.exp(-np.abs(x))
+    return np.asarray(small / (1 + small) ** 2)
+
+
+def _gate(x: Array) -> Array:
+    return np.asarray(x * (GELU_SLOPE + GELU_CUBIC * x * x))
+
+
+def _tanh_gelu_slope(x: Array) -> Array:
+    inner = GELU_SLOPE + 3 * GELU_CUBIC * x * x
+    return np.asarray(_sigmoid(_gate(x)) + x * inner * _sigmoid_slope(_gate(x)))
+
+
+_normal = _special("ndtr")
+_WAVE = ErrorBudget(8 * _U, 2 * _U)
+_GELU = ErrorBudget(0, per_input=16 * _U)
+_QUARTERS = (math.pi / 2, 3 * math.pi / 2)
+
+CURVES = {
+    "exp": Curve(np.exp, np.exp, ErrorBudget(8 * _U)),
+    "log": Curve(np.log, np.reciprocal, ErrorBudget(8 * _U)),
+    "sqrt": Curve(np.sqrt, lambda x: 0.5 / np.sqrt(x), ErrorBudget(2 * _U, 0)),
+    "tanh": Curve(np.tanh, lambda x: 4 * _sigmoid_slope(2 * x), _WAVE, bends=(0,)),
+    "sigmoid": Curve(_sigmoid, _sigmoid_slope, ErrorBudget(4 * _U, 8 * _U), bends=(0,)),
+    "erf": Curve(
+        _special("erf"),
+        lambda x: np.exp(-x * x) * (2 / math.sqrt(math.pi)),
+        ErrorBudget(4 * _U, 8 * _U),
+        bends=(0,),
+    ),
+    "softplus": Curve(lambda x: np.logaddexp(0, x), _sigmoid, ErrorBudget(16 * _U, 2 * _U)),
+    "sin": Curve(np.sin, np.cos, _WAVE, _QUARTERS, (0, math.pi), math.tau),
+    "cos": Curve(np.cos, lambda x: -np.sin(x), _WAVE, (0, math.pi), _QUARTERS, math.tau),
+    "gelu": Curve(
+        lambda x: x * _normal(x),
+        lambda x: _normal(x) + x * np.exp(-x * x / 2) / math.sqrt(math.tau),
+        _GELU,
+        turns=(-0.7517915246935645,),
+        bends=(-math.sqrt(2), math.sqrt(2)),
+    ),
+    "gelu_tanh": Curve(
+        lambda x: x * _sigmoid(_gate(x)),
+        _tanh_gelu_slope,
+        _GELU,
+        turns=(-0.7524614220710163,),
+        bends=(-1.4185040087908283, 1.4185040087908283),
+    ),
+}
+
+
+def curve_of(op: str, attributes: Attributes) -> Curve | None:
+    return CURVES.get("gelu_tanh" if attributes.get("approximate") == "tanh" else op)
+
+
+def op_of(curve: str) -> tuple[str, Attributes]:
+    """The op and the attributes that compute an entry of CURVES."""
+    op, _, form = curve.partition("_")
+    return op, {"approximate": form or "none"} if op == "gelu" else {}

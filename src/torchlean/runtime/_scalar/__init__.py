@@ -1,0 +1,1 @@
+"""Ordinary Python functions on tensors: `run` and `zip`."""
