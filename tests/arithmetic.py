@@ -1,9 +1,12 @@
-"""Oracles for what a network computes. They share no code with the package."""
+"""Oracles for what a network computes. But for `run_real`, they share no code with the package."""
 
 from fractions import Fraction
 
 import numpy as np
 from scipy.optimize import Bounds, LinearConstraint, milp
+
+import torchlean as tl
+from torchlean.ops._execute import is_rational, run_exact, run_nodes
 
 ORDERS = (
     "forward",
@@ -104,3 +107,18 @@ def greatest_least_output(layers, lower, upper, outputs):
         options={"mip_rel_gap": 0},
     )
     return -found.fun
+
+
+def run_real(graph, point):
+    """In fractions, or where that cannot be, to 113 bits. This one runs the package's ops."""
+    if is_rational(graph):
+        return run_exact(graph, point)
+
+    def wide(values):
+        return tl.tensor(values, tl.floats.binary128).numpy()
+
+    sizes = np.cumsum([graph.nodes[index].size for index in graph.inputs])[:-1]
+    parts = zip(np.split(point, sizes), graph.inputs, strict=True)
+    outputs = run_nodes(graph, [wide(p.reshape(graph.nodes[i].shape)) for p, i in parts], wide)
+    flat = [item for output in outputs for item in output.ravel().tolist()]
+    return np.array([Fraction(*item.as_integer_ratio()) for item in flat], object)

@@ -61,6 +61,13 @@ OP_CASES = {
     "gelu by tanh": Case(
         op("gelu", approximate="tanh"), lambda a: F.gelu(a, approximate="tanh"), (WIDE / 3,)
     ),
+    "leaky relu": Case(op("leaky_relu", alpha=0.25), lambda a: F.leaky_relu(a, 0.25), (TIES,)),
+    "elu": Case(op("elu", alpha=1.5), lambda a: F.elu(a, 1.5), (WIDE / 4,)),
+    "interpolate": Case(
+        op("interpolate", axis=2, rows=8, alpha=0.625, beta=-0.1875),
+        lambda a: F.interpolate(a, 8, mode="linear"),
+        (normal(2, 3, 5),),
+    ),
     "clamp": same(lambda a: a.clamp(-1, 1), TIES),
     "extremes": same(lambda a, b: a.maximum(b) + 2 * a.minimum(b), TIES, TIES[0]),
     "comparisons": same(

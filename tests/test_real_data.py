@@ -5,26 +5,15 @@ import json
 
 import numpy as np
 import pytest
-from oracle import contents, meets_assertions, reproduces
+from oracle import contents, meets_assertions, reproduces, run_onnx
 
 import torchlean as tl
 from torchlean.api._bounds import property_bounds
-from torchlean.formats._onnx_proto import parse_model
-
-BOUNDABLE = {
-    *("Add", "Div", "Gemm", "MatMul", "Mul", "Neg", "ReduceMean", "ReduceSum", "Relu", "Sub"),
-    *("Concat", "Expand", "Flatten", "Gather", "Pad", "Reshape", "Slice", "Split", "Squeeze"),
-    *("Transpose", "Unsqueeze", "Cast", "Dropout", "Identity", "Constant", "ConstantOfShape"),
-    *("Equal", "Range", "ReduceProd", "Shape", "Size", "Where"),
-}
+from torchlean.ops._execute import run_float32
 
 
 def table(path):
     return list(csv.DictReader(path.read_text().splitlines()))
-
-
-def boundable(path):
-    return {node.op_type for node in parse_model(contents(path)).graph.node} <= BOUNDABLE
 
 
 @pytest.mark.usefixtures("impatient")
@@ -32,10 +21,6 @@ def boundable(path):
 def test_traps(data, semantics):
     for row in table(data / "traps" / "expected.csv"):
         model, prop = data / "traps" / row["onnx"], data / "traps" / row["vnnlib"]
-        if not boundable(model):
-            with pytest.raises(tl.InputError, match=r"node '.*' \(\w+\): .* not supported"):
-                tl.verify(model, prop, semantics=semantics)
-            continue
         result = tl.verify(model, prop, semantics=semantics, timeout=60)
         must_solve = row["kind"][0] in "bd"
         assert result.verdict in {row[semantics], row[semantics] if must_solve else "unknown"}, row
@@ -58,6 +43,16 @@ def test_traps(data, semantics):
         ("reach_prob_density", slice(0, None, 2)),
         ("tllverifybench", slice(None)),
         ("mnist_fc", slice(0, 30, 3)),
+        ("collins_rul_cnn", slice(0, None, 10)),
+        ("oval21", slice(4, 19, 14)),
+        ("cifar10_resnet", slice(1, 2)),
+        ("eran", slice(12, 14)),
+        ("verivital", slice(0, 15, 14)),
+        ("dist_shift", slice(0, 3)),
+        ("vit", slice(0, 1)),
+        ("nn4sys", slice(0, None, 4)),
+        ("ml4acopf", slice(0, 3)),
+        ("cgan", slice(0, 1)),
     ],
 )
 def test_competition_rows(data, family, rows):
@@ -77,18 +72,28 @@ def test_competition_rows(data, family, rows):
 
 
 def test_bounds_are_as_tight_as_auto_lirpas(data):
-    compared = 0
-    for case in json.loads((data / "peers" / "auto_lirpa_bounds.json").read_text()):
+    cases = json.loads((data / "peers" / "auto_lirpa_bounds.json").read_text())
+    assert cases
+    for case in cases:
         model, prop = (
             data / "vnncomp" / case["benchmark"] / f"{case[k]}.gz" for k in ("onnx", "vnnlib")
         )
-        if boundable(model):
-            lower, upper = property_bounds(model, prop, case["method"].lower(), "real")
-            theirs = np.subtract(case["upper"], case["lower"])
-            assert (upper - lower).sum() <= 1.02 * theirs.sum(), case["onnx"]
-            if case["method"] == "IBP":
-                np.testing.assert_allclose(
-                    [lower, upper], [case["lower"], case["upper"]], atol=1e-6 * theirs.max()
-                )
-            compared += 1
-    assert compared
+        lower, upper = property_bounds(model, prop, case["method"].lower(), "real")
+        theirs = np.subtract(case["upper"], case["lower"])
+        assert (upper - lower).sum() <= 1.02 * theirs.sum(), case["onnx"]
+        if case["method"] == "IBP":
+            np.testing.assert_allclose(
+                [lower, upper], [case["lower"], case["upper"]], atol=1e-6 * theirs.max()
+            )
+
+
+def test_every_network_agrees_with_onnxruntime_and_lies_in_its_bounds(data):
+    paths = sorted((data / "vnncomp").glob("*/onnx/*.gz"))
+    assert len(paths) == 90
+    for path in paths:
+        graph = tl.load(path)
+        point = np.random.default_rng(0).uniform(0.1, 1, graph.input_size).astype(np.float32)
+        theirs = run_onnx(contents(path), point)
+        np.testing.assert_allclose(run_float32(graph, point), theirs, 1e-3, 1e-4, err_msg=str(path))
+        lower, upper = (end.ravel() for end in tl.bounds(graph, point, point, method="ibp"))
+        assert ((lower <= theirs) & (theirs <= upper)).all(), path

@@ -13,8 +13,8 @@ from models import mlp
 import torchlean as tl
 from torchlean._budget import Budget
 from torchlean.checker._boxes import Boxes
+from torchlean.checker._lowering import lower
 from torchlean.checker._pass import BoundPass, Hints, both_sides
-from torchlean.checker._program import lower
 from torchlean.ops._rule import Entries, Interval
 
 semantics = st.sampled_from(["float32", "real"])

@@ -94,8 +94,8 @@ def test_a_bad_model_is_refused_with_its_cause(nodes, constants, message):
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        (node("Tanh", "x"), r"\(tanh\)"),
-        (node("Div", "z x"), "computed"),
+        (node("Floor", "x"), r"\(floor\)"),
+        (node("Pow", "z x"), "constant exponent"),
         (node("Div", "x z"), "by zero"),
     ],
 )
@@ -184,3 +184,29 @@ import onnx
 onnx.checker.check_model(onnx.load({str(DEMO / "brake.onnx")!r}))
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_external_weights_are_read_from_the_models_folder_alone(tmp_path):
+    folder, weights = tmp_path / "model", np.float32([[1, 2], [3, 4]])
+    folder.mkdir()
+    constants = {"w": weights, "b": weights[0]}
+    proto = onnx.load_from_string(model([node("Gemm", "x w b")], (1, 2), constants))
+    options = {"save_as_external_data": True, "location": "w.data", "size_threshold": 0}
+    onnx.save(proto, folder / "m.onnx", **options)
+    assert tl.load(folder / "m.onnx")([[1.0, 1.0]]).tolist() == [[5, 8]]
+
+    (tmp_path / "w.data").write_bytes((folder / "w.data").read_bytes())
+    (folder / "link").symlink_to(tmp_path / "w.data")
+    for key, value, message in [
+        ("location", "../w.data", "outside the model's folder"),
+        ("location", str(tmp_path / "w.data"), "outside the model's folder"),
+        ("location", "link", "outside the model's folder"),
+        ("location", "missing", "not a file beside the model"),
+        ("offset", "20", "does not fill its shape"),
+        ("offset", "x", "cannot be read"),
+    ]:
+        changed = onnx.load(folder / "m.onnx", load_external_data=False)
+        next(e for e in changed.graph.initializer[0].external_data if e.key == key).value = value
+        (folder / "changed.onnx").write_bytes(changed.SerializeToString())
+        with pytest.raises(tl.InputError, match=message):
+            tl.load(folder / "changed.onnx")

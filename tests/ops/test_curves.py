@@ -11,6 +11,7 @@ EXACT = {
     **{name: getattr(mpmath, name) for name in ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos")},
     "sigmoid": mpmath.sigmoid,
     "softplus": lambda x: mpmath.log1p(mpmath.exp(x)),
+    "elu": lambda x: x if x > 0 else mpmath.expm1(x),
     "gelu": lambda x: x * mpmath.ncdf(x),
     "gelu_tanh": lambda x: x * mpmath.sigmoid(x * (GELU_SLOPE + GELU_CUBIC * x * x)),
 }

@@ -15,8 +15,8 @@ import torchlean as tl
 from torchlean import nn
 from torchlean._budget import Budget
 from torchlean.checker._boxes import Boxes
+from torchlean.checker._lowering import lower
 from torchlean.checker._pass import BoundPass, Hints, both_sides
-from torchlean.checker._program import lower
 from torchlean.ops._builder import GraphBuilder
 from torchlean.ops._execute import run_exact
 from torchlean.ops._registry import OPS
@@ -344,9 +344,9 @@ GEMM = {"beta": 1.0, "transpose_a": False, "transpose_b": False}
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: x.tanh(), "through tanh"),
-        (lambda x: nn.avg_pool(x[None], 2), "through avg_pool"),
-        (lambda x: x / x, "computed"),
+        (lambda x: x % 2, "through remainder"),
+        (lambda x: x**x, "one constant exponent"),
+        (lambda x: nn.conv(x[None], x[None]), "computed weights"),
         (lambda x: x._op("gemm", x, alpha=2.0, **GEMM), "alpha = 1"),
         (lambda x: x.to("float64").to("float32"), "only float32"),
         (lambda x: x.gather(1, x.argmax(1, True)), "only float32"),

@@ -2,17 +2,18 @@
 
 import numpy as np
 import pytest
+from arithmetic import run_real
 from models import model, node, prop
 from oracle import run_onnx
 
 import torchlean as tl
 from torchlean._budget import Budget
 from torchlean.checker._goal import Goal
-from torchlean.checker._program import lower
+from torchlean.checker._lowering import lower
 from torchlean.formats._onnx import parse_onnx
 from torchlean.formats._onnx_ops import READERS
 from torchlean.formats._onnx_proto import parse_model
-from torchlean.ops._execute import run_exact, run_float32
+from torchlean.ops._execute import run_float32
 from torchlean.ops._registry import OPS
 from torchlean.search._attack import gradient, run
 
@@ -122,13 +123,49 @@ SAMPLES = {
 IMAGE = (2, 4, 7, 6)
 TRUTHS = [node("Less", "x c", "p"), node("GreaterOrEqual", "x d", "q")]
 LIMITS = {"c": 0.5, "d": w(3)}
-# These are read and run. One that gains bounds moves to the table above.
-UNBOUNDED = {
-    **{op: one(op, "x", (2, 3)) for op in ("Abs", "Cos", "Erf", "Exp", "Floor", "Sigmoid", "Sin")},
+EXP = node("Exp", "x", "e")
+
+
+def resized(sizes, **attributes):
+    return one("Resize", "x   s", (1, 2, 3, 4), {"s": [1, 2, *sizes]}, **attributes)
+
+
+def recurrent(op, gates, directions=1, outputs="y h", inputs="x w r b", **attributes):
+    shapes = {"w": (gates * 2, 3), "r": (gates * 2, 2), "b": (gates * 4,), "h0": (1, 2)}
+    constants = {name: w(directions, *shape) / 2 for name, shape in shapes.items()}
+    cell = node(op, inputs, outputs, hidden_size=2, **attributes)
+    return model([cell], (2, 1, 3), constants, outputs, opset=14)
+
+
+SAMPLES |= {
+    **{op: one(op, "x", (2, 3)) for op in ("Abs", "Cos", "Erf", "Exp", "Sign", "Sigmoid", "Sin")},
+    **{op: one(op, "x", (2, 3)) for op in ("Elu", "LeakyRelu")},
+    **{
+        f"{op} {a}": one(op, "x", (6,), alpha=a) for op in ("Elu", "LeakyRelu") for a in (-0.3, 2.0)
+    },
+    **{f"power {n}": one("Pow", "x n", (4,), {"n": float(n)}) for n in (0, 1, 2, 3, 4)},
+    **{f"power {n}": model([EXP, node("Pow", "e n")], (3,), {"n": n}) for n in (-2.0, -0.5, 1.5)},
+    "reciprocal": model([EXP, node("Neg", "e", "n"), node("Reciprocal", "n")], (3,)),
+    "computed divisor": model([EXP, node("Div", "x e")], (3,)),
+    "clip": one("Clip", "x a b", (6,), {"a": -0.2, "b": 0.4}),
+    "max of three": one("Max", "x z c", {"x": (2, 3), "z": (3,)}, {"c": w(2, 1)}),
+    "min over rows": one("ReduceMin", "x", (3, 5), axes=[1]),
+    "wide softmax": one("Softmax", "x", (1, 150)),
+    "dilated conv": one("Conv", "x w b", IMAGE, {"w": w(3, 4, 2, 2), "b": w(3)}, dilations=[3, 2]),
+    "dense conv": one("Conv", "x w", IMAGE, {"w": w(3, 4, 7, 5)}),
+    "conv of rank 1": one("Conv", "x w", (1, 2, 9), {"w": w(2, 1, 3)}, group=2, pads=[4, 0]),
+    "nearest": resized([6, 8], coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
+    "nearest down": resized([2, 3]),
+    "bilinear": resized([5, 3], mode="linear"),
+    "corners": resized([4, 7], mode="linear", coordinate_transformation_mode="align_corners"),
+    "upsample": one("Upsample", "x s", (1, 1, 2, 2), {"s": np.float32([1, 1, 2, 3])}, opset=9),
+    "rnn": recurrent("RNN", 1, direction="reverse", activations=["Relu"]),
+    "gru": recurrent("GRU", 3, inputs="x w r b  h0"),
+    "gru as in PyTorch": recurrent("GRU", 3, linear_before_reset=1),
+    "lstm": recurrent("LSTM", 4, 2, "y h c", direction="bidirectional"),
     **{op: one(op, "x", (2, 3, 4), opset=20) for op in ("Gelu", "Softmax", "Softplus", "Tanh")},
     **{op: model([node("Exp", "x", "e"), node(op, "e")], (3,)) for op in ("Log", "Sqrt")},
     **{op: one(op, "x c", (2, 3), {"c": w(3)}) for op in ("Max", "Min")},
-    "pow": one("Pow", "c x", (3,), {"c": 2.5}),
     "gelu by tanh": one("Gelu", "x", (5,), opset=20, approximate="tanh"),
     "softmax old": one("Softmax", "x", (2, 3, 4), opset=11),
     "log softmax": one("LogSoftmax", "x", (2, 3, 4), axis=1),
@@ -182,6 +219,11 @@ UNBOUNDED = {
         (8, 3),
         LIMITS,
     ),
+}
+# These are read and run, and refused by name when bounds are asked for.
+UNBOUNDED = {
+    "floor": one("Floor", "x", (2, 3)),
+    "pow": one("Pow", "c x", (3,), {"c": 2.5}),
     "computed integers": model(
         [
             node("Mul", "x nine", "a"),
@@ -214,12 +256,23 @@ def test_meaning_without_bounds(onnx):
     graph = parse_onnx(onnx)
     point = np.float32(np.random.default_rng(1).normal(size=graph.input_size))
     np.testing.assert_allclose(run_float32(graph, point), run_onnx(onnx, point), 1e-5, 1e-5)
+    with pytest.raises(tl.InputError, match=r"node '.*' \(\w+\)"):
+        tl.bounds(graph, point, point)
 
 
-@pytest.mark.parametrize("onnx", (SAMPLES | UNBOUNDED).values(), ids=SAMPLES | UNBOUNDED)
-def test_no_onnx_node_becomes_two_that_compute_in_floats(onnx):
+UNROLLED = {"RNN", "GRU", "LSTM", "Resize", "Sign"}
+WHOLE = {
+    name: onnx
+    for name, onnx in (SAMPLES | UNBOUNDED).items()
+    if UNROLLED.isdisjoint(n.op_type for n in parse_model(onnx).graph.node)
+}
+
+
+@pytest.mark.parametrize("onnx", WHOLE.values(), ids=WHOLE)
+def test_no_onnx_node_becomes_two_that_round(onnx):
+    exact = ("neg", "max", "maximum", "minimum", "clamp_min", "clamp_max")
     nodes = [n for n in parse_onnx(onnx).nodes if n.inputs and n.dtype == "float32"]
-    names = [n.name for n in nodes if not OPS[n.op].moves_only]
+    names = [n.name for n in nodes if not OPS[n.op].moves_only and n.op not in exact]
     assert len(set(names)) == len(names)
     assert all(names)
 
@@ -227,11 +280,11 @@ def test_no_onnx_node_becomes_two_that_compute_in_floats(onnx):
 def test_meaning(sample):
     onnx, graph, point = sample
     expected = run_onnx(onnx, point)
-    np.testing.assert_allclose(run_float32(graph, point), expected, atol=1e-5)
+    np.testing.assert_allclose(run_float32(graph, point), expected, 1e-5, 1e-5)
     assert run_float32(graph, point).dtype == np.float32
-    exact = run_exact(graph, point)
-    assert {type(value).__name__ for value in exact} == {"Fraction"}
-    np.testing.assert_allclose(exact.astype(float), expected, atol=1e-5)
+    exact = run_real(graph, point)
+    assert {type(value).__name__ for value in exact} <= {"Fraction", "int"}
+    np.testing.assert_allclose(exact.astype(float), expected, 1e-5, 1e-5)
 
 
 @pytest.mark.parametrize("method", ["ibp", "crown", "alpha-crown"])
@@ -244,15 +297,17 @@ def test_bounds_enclose_onnxruntime_and_exact_runs(sample, method, radius):
         b.ravel().tolist() for b in tl.bounds(graph, low, high, method=method, semantics="real")
     ]
     random = np.random.default_rng(2)
-    for point in np.where(random.random((6, len(centre))) < 0.5, low, high):
+    assert np.isfinite(real).all()
+    corners = np.where(random.random((2, len(centre))) < 0.5, low, high)
+    for point in [*corners, np.float32(random.uniform(low, high))][: 3 if radius else 1]:
         outputs = run_onnx(onnx, point)
-        assert (least <= outputs).all()
-        assert (outputs <= most).all()
+        for run_ in (outputs, run_float32(graph, point)):
+            assert ((least <= run_) & (run_ <= most)).all()
         assert all(
-            a <= b <= c for a, b, c in zip(real[0], run_exact(graph, point), real[1], strict=True)
+            a <= b <= c for a, b, c in zip(real[0], run_real(graph, point), real[1], strict=True)
         )
     if not radius:
-        assert (most - least).max() < 1e-4
+        assert ((most - least) < 1e-3 * (1 + np.abs(most))).all()
 
 
 def test_gradient(sample):

@@ -134,3 +134,19 @@ def test_workers_share_the_search_and_the_check(monkeypatch):
     monkeypatch.setattr(Budget, "_ready_workers", patient)
     decide(random_layers(0, (5, 14, 14, 1)), [0], 1e-3, workers=3, attack=False)
     assert {"expand", "_visit"} <= sent
+
+
+@pytest.mark.parametrize("unsafe_box", [None, 0, 77, 149])
+def test_many_boxes_are_bounded_together_and_each_keeps_its_own_clause(unsafe_box):
+    """On [k, k + 1] the output reaches (k + 1)², which the clauses of later boxes would allow."""
+    graph = tl.trace(lambda x: x.relu() * x + (x - 70.5).relu() * 0, np.ones(1, "f4"))
+    limits = {k: (k + 1) ** 2 + (-0.5 if k == unsafe_box else 0.1) for k in range(150)}
+    boxes = (f"(and (>= X_0 {k}) (<= X_0 {k + 1}) (>= Y_0 {y}))" for k, y in limits.items())
+    declarations = "(declare-const X_0 Real)(declare-const Y_0 Real)"
+    unsafe = parse_vnnlib(f"{declarations}(assert (or {' '.join(boxes)}))")
+    result = tl.verify(graph, unsafe, attack=unsafe_box != 77, timeout=60)
+    if unsafe_box is None:
+        assert result.certificate.leaves >= 150
+        assert tl.check(graph, unsafe, result.certificate)
+    else:
+        assert unsafe_box < result.witness.inputs[0] <= unsafe_box + 1

@@ -136,12 +136,15 @@ def _softplus(x: Tensor, beta: float, threshold: float) -> Tensor:
 
 
 def _elu(x: Tensor, alpha: float, scale: float, rate: float) -> Tensor:
-    return x.where(x > 0, ((x.clamp(max=0) * rate).exp() - 1) * alpha) * scale
+    if rate == 1:
+        unscaled = x._op("elu", alpha=float(alpha))
+    else:
+        unscaled = x.where(x > 0, ((x.clamp(max=0) * rate).exp() - 1) * alpha)
+    return unscaled if scale == 1 else unscaled * scale
 
 
 def _leaky_relu(x: Tensor, slope: float) -> Tensor:
-    # Through ReLU, which can be bounded. One of the two terms is zero, so the sum is exact.
-    return x.relu() - (-x).relu() * slope
+    return x._op("leaky_relu", alpha=float(slope))
 
 
 def _lstm_step(from_input: Tensor, from_hidden: Tensor, state: Sequence[Tensor]) -> list[Tensor]:

@@ -12,7 +12,7 @@ from torchlean._types import Array, Semantics
 from torchlean.api._arguments import given_graph, make_budget, naming, problem, require_choice
 from torchlean.api._numbers import as_array
 from torchlean.checker._boxes import Boxes
-from torchlean.checker._program import lower as lower_graph
+from torchlean.checker._lowering import lower as lower_graph
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property, Region
 from torchlean.search._enclose import Method, enclose_outputs

@@ -20,7 +20,7 @@ from torchlean.api._numbers import exact_clip, exact_radius
 from torchlean.api._robustness import box_around, class_count, keeps_label
 from torchlean.api._verify import Verdict, decide
 from torchlean.checker._judge import Judge
-from torchlean.checker._program import lower
+from torchlean.checker._lowering import lower
 from torchlean.checker._witness import Witness
 from torchlean.ir._graph import Graph
 from torchlean.ops._execute import run_float32

@@ -1,6 +1,6 @@
-"""One region of a property, attached to a program as its last step."""
+"""Regions of a property, attached to a program as its last step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
@@ -9,7 +9,7 @@ import numpy as np
 from torchlean._budget import Budget
 from torchlean._types import Array
 from torchlean._worker import Resident
-from torchlean.checker._boxes import Boxes
+from torchlean.checker._boxes import Boxes, rows
 from torchlean.checker._pass import BoundPass, both_sides
 from torchlean.checker._program import Program, Step
 from torchlean.ir._property import Constant, Constraint, Region
@@ -18,14 +18,18 @@ from torchlean.ops._maps import Product
 from torchlean.ops._rule import Interval
 
 _ALWAYS = Constraint((), Constant.of(Fraction(1)), strict=False)
+_MOST_REGIONS, _MOST_CLAUSES = 64, 256
 
 
 class Goal(Resident):
     """The last step holds left side minus bound of each constraint: positive means not met."""
 
-    def __init__(self, network: Program, region: Region) -> None:
-        self.region = region
-        clauses = [clause or (_ALWAYS,) for clause in region.clauses]
+    def __init__(self, network: Program, *regions: Region) -> None:
+        self.regions = regions
+        clauses = [clause or (_ALWAYS,) for region in regions for clause in region.clauses]
+        self.owner = np.arange(len(regions)).repeat([len(region.clauses) for region in regions])
+        """The region of each clause. A case never has a clause of another region open."""
+        self.first_clause = np.searchsorted(self.owner, np.arange(len(regions)))
         numbers: dict[Constraint, int] = {}
         self.members = np.full((len(clauses), max(map(len, clauses))), -1)
         """(clauses, places): each clause's constraints, by number, padded with -1."""
@@ -37,7 +41,7 @@ class Goal(Resident):
         sources = {"Y": network.output, **({"X": 0} if "X" in used else {})}
         sizes = {side: network.steps[step].size for side, step in sources.items()}
         rule = _Comparisons(self.constraints, sizes, network.dtype)
-        step = Step(rule, tuple(sources.values()), len(self.constraints))
+        step = Step(rule, tuple(sources.values()), (len(self.constraints),))
         self.program = replace(network, steps=(*network.steps, step))
         self.last = len(network.steps)
 
@@ -49,21 +53,39 @@ class Goal(Resident):
         bounds.tighten(self.last, both_sides(np.ones((boxes.count, len(self.constraints)), bool)))
         return bounds
 
-    def refuted_exactly(self, root: BoundPass) -> Array:
-        """The clauses with a strict constraint that the intervals of one box exclude.
+    def region_of(self, is_open: Array) -> Array:
+        """Of each case, given its open clauses."""
+        return np.asarray(self.owner[is_open.argmax(1)])
+
+    def refuted_exactly(self, bounds: BoundPass, is_open: Array) -> Array:
+        """Of these (boxes, clauses), those with a strict constraint that the intervals exclude.
 
         A linear bound has an allowance for rounding, so it cannot show that relu(x) < 0 fails.
         """
-        if root.count != 1 or not root.finite[0] or root.empty[0]:
-            return np.zeros(len(self.members), bool)
-        bounds = {"X": root.bounds[0], "Y": root.bounds[self.program.output]}
-        ends = {
-            side: (lower[0].tolist(), upper[0].tolist()) for side, (lower, upper) in bounds.items()
-        }
-        rounding = self.program.rounding
-        excluded = [item.strict and item.excluded(ends, rounding) for item in self.constraints]
-        refuted: Array = np.array([*excluded, False])[self.members].any(1)
+        strict = np.array([item.strict for item in self.constraints] + [False])
+        asked = is_open & strict[self.members].any(1) & (bounds.finite & ~bounds.empty)[:, None]
+        refuted = np.zeros_like(is_open)
+        intervals = {"X": bounds.bounds[0], "Y": bounds.bounds[self.program.output]}
+        for box in np.flatnonzero(asked.any(1)).tolist():
+            ends = {
+                side: (rows(lower, box).ravel().tolist(), rows(upper, box).ravel().tolist())
+                for side, (lower, upper) in intervals.items()
+            }
+            for clause in np.flatnonzero(asked[box]):
+                members = (self.constraints[n] for n in self.members[clause] if strict[n])
+                refuted[box, clause] = any(m.excluded(ends, self.program.rounding) for m in members)
         return refuted
+
+
+def grouped(regions: Sequence[Region]) -> Iterator[range]:
+    """Runs of regions that are bounded together, as one goal."""
+    first = clauses = 0
+    for number, region in enumerate(regions):
+        clauses += len(region.clauses)
+        if number > first and (number - first == _MOST_REGIONS or clauses > _MOST_CLAUSES):
+            yield range(first, number)
+            first, clauses = number, len(region.clauses)
+    yield range(first, len(regions))
 
 
 class _Comparisons(Affine):

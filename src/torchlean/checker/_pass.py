@@ -4,6 +4,7 @@ It bounds a relaxed program in which each step's value is its exact op plus any 
 the envelope. The exact run and every float32 run are runs of that program.
 """
 
+import copy
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 from torchlean._budget import Budget
 from torchlean._types import Array
 from torchlean.checker._boxes import Boxes, Sides, narrowed, pick, rows
+from torchlean.checker._cone import cone_of, tiles
 from torchlean.checker._program import Program
 from torchlean.ops._rule import Entries, Interval, Tables
 
@@ -41,6 +43,9 @@ class BoundPass:
     def __init__(self, program: Program, boxes: Boxes, budget: Budget) -> None:
         self.program, self.count, self.budget = program, boxes.count, budget
         self._known = boxes.bounds
+        self._ahead: BoundPass | None = None
+        self.kept: list[Array] | None = None
+        """In a pass over a cone, the elements of each step that it holds."""
         self.bounds: list[Interval] = []
         self.tables: list[Tables] = []
         self.slack: list[Array] = []
@@ -68,7 +73,9 @@ class BoundPass:
             slack = (bounds.upper - bounds.lower) / 2 + program.allowance * scale
         else:
             inputs = [self.bounds[source] for source in step.sources]
-            bounds, scale, error = step.rule.enclose(inputs, program.rounding)
+            context = [self.bounds[source] for source in step.context]
+            rounding = program.rounding and step.rounds
+            bounds, scale, error = step.rule.enclose([*inputs, *context], rounding)
             tables = step.rule.relax(inputs)
             envelope = 0.0 if error is None else error
             scale = scale + envelope
@@ -98,9 +105,18 @@ class BoundPass:
         for reader in (steps[i] for i in self.program.nonlinear):
             for position, source in enumerate(reader.sources):
                 if source == index:
-                    mask |= reader.rule.loose(position, self.bounds[index])
+                    mask |= reader.rule.loose(position, list(map(self._so_far, reader.sources)))
         mask[~self.finite] = False
         return mask
+
+    def _so_far(self, index: int) -> Interval:
+        """Bounds of a step that the sweep may not have reached. They decide nothing but effort."""
+        if index < len(self.bounds):
+            return self.bounds[index]
+        if index not in self._known and self._ahead is None:
+            self._ahead = BoundPass(self.program, Boxes(self.count, self._known), self.budget)
+            list(self._ahead.sweep())
+        return self._known[index] if self._ahead is None else self._ahead.bounds[index]
 
     def chunks(self, count: int) -> Iterator[slice]:
         """Cut rows into runs that suit the cache and the memory limit."""
@@ -122,12 +138,47 @@ class BoundPass:
 
     def tighten(self, index: int, sides: Sides) -> None:
         """Narrow these sides by a backward pass with no hints."""
-        found = [
-            self.backward(index, part.box, self.objective(index, part)).bound
-            for part in map(sides.take, self.chunks(len(sides.box)))
+        if index in self.program.sharp:
+            return
+        found = np.empty(len(sides.box), self.program.dtype)
+        for view, chosen, local in self.portions(index, sides):
+            found[chosen] = view.backward(index, local.box, view.objective(index, local)).bound
+        if len(found):
+            self.narrow(index, sides, found)
+
+    def portions(self, index: int, sides: Sides) -> Iterator[tuple["BoundPass", Array, Sides]]:
+        """Runs of sides to bound together: a pass to do it in, their indices, and they in it."""
+        step, is_local = self.program.steps[index], index in self.program.local
+        for group in tiles(step, sides.element) if is_local else [np.arange(len(sides.box))]:
+            view, local = self, sides.take(group)
+            if is_local and len(group) and (cone := cone_of(self.program, index, local.element)):
+                view = self._within(*cone)
+                local = local._replace(element=np.searchsorted(cone[1][index], local.element))
+            for part in view.chunks(len(group)):
+                yield view, group[part], local.take(part)
+
+    def _within(self, cone: Program, kept: list[Array]) -> "BoundPass":
+        view = copy.copy(self)
+        view.program, view.kept, view._known, view._ahead = cone, kept, {}, None
+        view.bounds = [
+            Interval(*_columns(item, k)) for item, k in zip(self.bounds, kept, strict=False)
         ]
-        if found:
-            self.narrow(index, sides, np.concatenate(found))
+        view.tables = [_columns(item, k) for item, k in zip(self.tables, kept, strict=False)]
+        view.slack = [item.take(k, 1) for item, k in zip(self.slack, kept, strict=False)]
+        return view
+
+    def localised(self, hints: Hints) -> Hints:
+        """Hints on the whole program, for a pass over a cone. Those outside it are dropped."""
+        if self.kept is None:
+            return hints
+        kinds: list[dict[int, Entries]] = [{}, {}]
+        for kind, given in zip(kinds, hints, strict=True):
+            for step in given.keys() & range(len(self.kept)):
+                row, element, value = given[step]
+                inside = np.isin(element, self.kept[step])
+                element = np.searchsorted(self.kept[step], element[inside])
+                kind |= {step: Entries(row[inside], element, value[inside])} if inside.any() else {}
+        return Hints(*kinds)
 
     def backward(
         self, last: int, box: Array, objective: Array, hints: Hints = NO_HINTS, keep: bool = False
@@ -171,6 +222,10 @@ class BoundPass:
         term = np.minimum(beta * lower, beta * upper)
         term -= self.program.allowance * np.abs(beta) * Interval(lower, upper).magnitude()
         return np.bincount(row, term, len(weight)).astype(weight.dtype)
+
+
+def _columns(tables: Tables, kept: Array) -> Tables:
+    return tuple(table.take(kept, 1) for table in tables)
 
 
 def both_sides(mask: Array) -> Sides:

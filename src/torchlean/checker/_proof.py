@@ -115,7 +115,7 @@ def read_hints(claims: Claims, program: Program) -> Hints:
     return Hints(by_step("slope"), by_step("multiplier"))
 
 
-def read_weights(refutations: Claims, clauses: int, places: int) -> Array:
+def read_weights(refutations: Claims, clauses: Array, places: int) -> Array:
     """(refutations, places): the weight of each constraint of the refuted clause."""
     _require((refutations.target >= 0) & (refutations.target < clauses), "there is no such clause")
     row, place, value = refutations.entries("weight")

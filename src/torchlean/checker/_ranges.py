@@ -13,7 +13,7 @@ import numpy as np
 
 from torchlean._errors import InputError, located
 from torchlean._types import Array
-from torchlean.checker._program import require_subnormals
+from torchlean.checker._lowering import require_subnormals
 from torchlean.floats._rounding import BINARY32
 from torchlean.ir._graph import Graph
 from torchlean.ops._curves import LIBM_ERROR, Curve, curve_of

@@ -11,9 +11,9 @@ from torchlean._budget import Budget
 from torchlean._types import Array
 from torchlean.checker._boxes import Boxes, Sides
 from torchlean.checker._certificate import LEAF, REFUTATION, UPPER_BOUND, Certificate, Claims
-from torchlean.checker._goal import Goal
+from torchlean.checker._goal import Goal, grouped
+from torchlean.checker._lowering import lower
 from torchlean.checker._pass import BoundPass, both_sides, scatter
-from torchlean.checker._program import lower
 from torchlean.checker._proof import Excerpt, Malformed, Proof, read_hints, read_weights
 from torchlean.ir._graph import Graph, graph_digest
 from torchlean.ir._property import Property, property_digest
@@ -39,9 +39,10 @@ class Cases(NamedTuple):
         return Cases(np.concatenate(nodes), Boxes.joined(boxes), np.concatenate(open_clauses))
 
     @staticmethod
-    def root(goal: Goal, node: int) -> "Cases":
-        boxes = Boxes.around(goal.region, goal.program)
-        return Cases(np.array([node]), boxes, np.ones((1, len(goal.members)), bool))
+    def roots(goal: Goal, first_node: int) -> "Cases":
+        boxes = Boxes.joined([Boxes.around(region, goal.program) for region in goal.regions])
+        each = np.arange(boxes.count)
+        return Cases(first_node + each, boxes, goal.owner == each[:, None])
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Replay:
     accepted: bool
     reason: str = ""
     refused: dict[int, list[Cases]] = field(default_factory=dict)
-    """Leaves that did not hold, by region, for the search to try again."""
+    """Leaves that did not hold, by the first region of their goal, for the search to try again."""
 
 
 def replay(
@@ -64,11 +65,12 @@ def replay(
     proved, refused = 0, {}
     try:
         proof = Proof(certificate._tables, network, len(prop.regions))
-        for number, region in enumerate(prop.regions):
-            holds, leaves = _replay_tree(Goal(network, region), proof, number, budget, every_leaf)
-            proved += holds
+        for group in grouped(prop.regions):
+            goal = Goal(network, *prop.regions[group.start : group.stop])
+            holds, leaves = _replay_trees(goal, proof, group.start, budget, every_leaf)
+            proved += holds * len(group)
             if leaves:
-                refused[number] = leaves
+                refused[group.start] = leaves
                 if not every_leaf:
                     break
     except Malformed as problem:
@@ -85,11 +87,11 @@ def batch_size(goal: Goal, budget: Budget) -> int:
     return budget.fitting(24 * program.width * program.dtype.itemsize, wanted)
 
 
-def _replay_tree(
+def _replay_trees(
     goal: Goal, proof: Proof, root: int, budget: Budget, every_leaf: bool
 ) -> tuple[bool, list[Cases]]:
     size = batch_size(goal, budget)
-    stack = [Cases.root(goal, root)]
+    stack = [Cases.roots(goal, root)]
 
     def take() -> tuple[Cases, Excerpt] | None:
         batches: list[Cases] = []
@@ -107,7 +109,7 @@ def _replay_tree(
         return cases, proof.excerpt(cases.nodes)
 
     # Acceptance rests on counting the cases closed, not on the absence of a failure.
-    outstanding, refused = 1, []
+    outstanding, refused = len(goal.regions), []
     for closed, halves, failed in budget.drain(take, partial(_visit, goal, budget)):
         outstanding += len(halves.nodes) // 2 - closed
         if len(halves.nodes):
@@ -129,18 +131,15 @@ def _visit(goal: Goal, budget: Budget, task: tuple[Cases, Excerpt]) -> tuple[int
     bounds = BoundPass(program, cases.boxes, budget)
     for step in bounds.sweep():
         bounds.tighten(step, both_sides(bounds.loose(step) & said.tighten[:, None]))
-        for listed in _in_chunks(bounds, claims, ~refutes & (claimed_step == step)):
-            sides = Sides(listed.node, program.locate(listed.target)[1], listed.kind == UPPER_BOUND)
-            objective = bounds.objective(step, sides)
-            found = bounds.backward(step, sides.box, objective, read_hints(listed, program))
-            bounds.narrow(step, sides, found.bound)
+        _tighten(bounds, step, claims.take(np.flatnonzero(~refutes & (claimed_step == step))))
 
     still_open = cases.open & ~bounds.empty[:, None]
-    if said.is_root.all():
-        still_open &= ~goal.refuted_exactly(bounds)
+    still_open &= ~goal.refuted_exactly(bounds, still_open & said.is_root[:, None])
+    region = goal.region_of(cases.open)
     for listed in _in_chunks(bounds, claims, refutes):
-        box, clause = listed.node, listed.target
-        weights = read_weights(listed, *goal.members.shape)
+        box, clause = listed.node, goal.first_clause[region[listed.node]] + listed.target
+        clauses = np.bincount(goal.owner)[region[box]]
+        weights = read_weights(listed, clauses, goal.members.shape[1])
         # Where a clause is met, no sum of its constraints with weights ≥ 0 is positive.
         objective = scatter(goal.members[clause], weights, len(goal.constraints))
         holds = bounds.backward(goal.last, box, objective, read_hints(listed, program)).bound > 0
@@ -154,6 +153,17 @@ def _visit(goal: Goal, budget: Budget, task: tuple[Cases, Excerpt]) -> tuple[int
         still_open[inner].repeat(2, axis=0),
     )
     return int(closed.sum()), halves, cases.take(np.flatnonzero(~closed & (said.split == LEAF)))
+
+
+def _tighten(bounds: BoundPass, step: int, claims: Claims) -> None:
+    program = bounds.program
+    sides = Sides(claims.node, program.locate(claims.target)[1], claims.kind == UPPER_BOUND)
+    found = np.empty(len(sides.box))
+    for view, chosen, local in bounds.portions(step, sides):
+        hints = view.localised(read_hints(claims.take(chosen), program))
+        found[chosen] = view.backward(step, local.box, view.objective(step, local), hints).bound
+    if len(found):
+        bounds.narrow(step, sides, found)
 
 
 def _in_chunks(bounds: BoundPass, claims: Claims, chosen: Array) -> Iterator[Claims]:

@@ -10,11 +10,11 @@ from torchlean._budget import Budget
 from torchlean._types import Array, Semantics
 from torchlean.checker._boxes import Boxes, each_rounded
 from torchlean.checker._goal import Goal
-from torchlean.checker._program import lower
+from torchlean.checker._lowering import lower
 from torchlean.floats._rounding import BINARY32, BINARY64, Format
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Ends, Region
-from torchlean.ops._execute import REFERENCE_EXECUTION, run_exact, run_float32
+from torchlean.ops._execute import REFERENCE_EXECUTION, is_rational, run_exact, run_float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,8 @@ class WitnessChecker:
         certain, possible, outputs = self._enclose(point, "real")
         if certain or not possible:
             return outputs if certain else None
+        if not is_rational(self._graph):
+            return None
         exact = run_exact(self._graph, np.array(point.lower, object)).tolist()
         if not _is_unsafe(point, {"X": (point.lower,) * 2, "Y": (exact,) * 2}):
             return None

@@ -169,7 +169,17 @@ class Format:
 
     def _rounded(self, value: Fraction, rounding: Rounding) -> float:
         """A zero is +0."""
-        return self.as_float(self.round_ratio(*value.as_integer_ratio(), rounding)[0]) + 0.0
+        top, bottom = value.as_integer_ratio()
+        # Properties hold thousands of numbers, so the normal range has a short cut.
+        log2 = top.bit_length() - bottom.bit_length()
+        if not top or not self.min_exponent + self.precision < log2 < self.max_exponent - 2:
+            return self.as_float(self.round_ratio(top, bottom, rounding)[0]) + 0.0
+        places = self.precision + 2 - log2
+        whole, rest = divmod(abs(top) << max(places, 0), bottom << max(-places, 0))
+        spare = whole.bit_length() - self.precision
+        whole, cut_off = divmod(whole | bool(rest), 1 << spare)
+        whole += rounds_away(rounding, top < 0, whole & 1, cut_off, 1 << (spare - 1))
+        return math.ldexp(-whole if top < 0 else whole, spare - places)
 
 
 BINARY32 = Format(8, 23)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 from typing import Any
 
 from torchlean._errors import InputError, located
@@ -18,10 +19,10 @@ _DOMAINS = ("", "ai.onnx")
 def read_onnx(path: FilePath) -> Graph:
     data = read_bytes(path)
     with located(path):
-        return parse_onnx(data)
+        return parse_onnx(data, Path(path).parent)
 
 
-def parse_onnx(data: bytes) -> Graph:
+def parse_onnx(data: bytes, folder: Path | None = None) -> Graph:
     model = parse_model(data)
     proto, builder = model.graph, OnnxBuilder()
     opset = max((o.version for o in model.opset_import if o.domain in _DOMAINS), default=1)
@@ -30,7 +31,7 @@ def parse_onnx(data: bytes) -> Graph:
         with located(f"initializer '{tensor.name}'"):
             if tensor.name in ids:
                 raise InputError("it is defined twice")
-            ids[tensor.name] = builder.constant(tensor_value(tensor), str(tensor.name))
+            ids[tensor.name] = builder.constant(tensor_value(tensor, folder), str(tensor.name))
     # Old exporters list the weights among the inputs.
     inputs = [value for value in proto.input if value.name not in ids]
     if not inputs:

@@ -73,6 +73,7 @@ def _without_signs(operands: Operands, attributes: Attributes) -> bool:
 
 _CONDITIONS: dict[str, Callable[[Operands, Attributes], bool]] = {
     **dict.fromkeys(["batch_norm", "conv", "conv_transpose", "gelu", "softplus"], _single),
+    **dict.fromkeys(["elu", "leaky_relu"], _single),
     **dict.fromkeys(["avg_pool", "max_pool"], _poolable),
     **dict.fromkeys(["clamp_min", "clamp_max"], lambda operands, _: not operands[1].ndim),
     "floor_divide": lambda operands, _: is_discrete(operands[0].dtype),

@@ -1,11 +1,14 @@
 """How each ONNX op becomes ours.
 
 Float32 envelopes belong to the model's own nodes. So an ONNX node that computes in floats becomes
-one of our nodes, with at most moves and integer arithmetic around it, or is refused.
+one of our nodes, with at most exact ops around it, or is refused. The exceptions are the recurrent
+ops and Resize, whose modules say why their steps cover them.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 
@@ -13,6 +16,8 @@ from torchlean._errors import InputError
 from torchlean.formats._onnx_call import Call, Reader
 from torchlean.formats._onnx_layout import LAYOUT_READERS
 from torchlean.formats._onnx_proto import element_type
+from torchlean.formats._onnx_recurrent import RECURRENT_READERS
+from torchlean.formats._onnx_resize import read_resize
 from torchlean.formats._onnx_spatial import SPATIAL_READERS
 from torchlean.formats._signatures import require_shape
 from torchlean.storage._scalars import convert
@@ -89,9 +94,23 @@ def _clip(call: Call) -> int:
         for at, name, op in ((1, "min", "clamp_min"), (2, "max", "clamp_max"))
         if call.has(at) or name in call.attributes
     ]
-    if len(limits) > 1:
-        raise InputError("a Clip with both limits is not supported")
-    return call.emit(limits[0][0], call.input(0), limits[0][1]) if limits else call.input(0)
+    return reduce(lambda x, limit: call.emit(limit[0], x, limit[1]), limits, call.input(0))
+
+
+def _extreme(op: str) -> Reader:
+    return lambda call: reduce(partial(call.emit, op), call.all_inputs())
+
+
+def _with_alpha(op: str, default: float) -> Reader:
+    usual = float(np.float32(default))
+    return lambda call: call.emit(op, call.input(0), alpha=call.attributes.get("alpha", usual))
+
+
+def _min_over_axes(call: Call) -> int:
+    negated = replace(call, inputs=[call.emit("neg", call.input(0)), *call.inputs[1:]])
+    if call.dtype().kind != "f":
+        raise InputError("only floats are supported")
+    return call.emit("neg", _reduction("max")(negated))
 
 
 def _gelu(call: Call) -> int:
@@ -110,7 +129,7 @@ def _softmax(op: str) -> Reader:
     return read
 
 
-def _reduction(op: str) -> Reader:
+def _reduction(op: str) -> Callable[[Call], int]:
     def read(call: Call) -> int:
         axes = call.integers(1, "axes", [])
         if not axes and call.attributes.get("noop_with_empty_axes"):
@@ -214,6 +233,7 @@ READERS: dict[str, Reader] = {
     **{onnx: _plain(op, count) for op, (onnx, count) in PLAIN.items()},
     **LAYOUT_READERS,
     **SPATIAL_READERS,
+    **RECURRENT_READERS,
     "And": lambda call: call.emit("where", *_operands(call, 2), call.constant(False)),
     "ArgMax": _argmax,
     "BatchNormalization": _batch_normalization,
@@ -223,22 +243,31 @@ READERS: dict[str, Reader] = {
     "ConstantOfShape": _constant_of_shape,
     "Div": _div,
     "Dropout": _dropout,
+    "Elu": _with_alpha("elu", 1),
     "Gelu": _gelu,
     "Gemm": _gemm,
     "Greater": _plain("less", 2, step=-1),
     "GreaterOrEqual": _plain("less_equal", 2, step=-1),
     "LayerNormalization": _layer_normalization,
+    "LeakyRelu": _with_alpha("leaky_relu", 0.01),
     "LogSoftmax": _softmax("log_softmax"),
+    "Max": _extreme("maximum"),
+    "Min": _extreme("minimum"),
     "Mod": _mod,
     "Not": lambda call: (~call.symbol()).index,
     "Or": _or,
     "Range": _range,
+    "Reciprocal": lambda call: (1 / call.symbol()).index,
     "ReduceMax": _reduction("max"),
     "ReduceMean": _reduction("mean"),
+    "ReduceMin": _min_over_axes,
     "ReduceProd": _reduce_prod,
     "ReduceSum": _reduction("sum"),
+    "Resize": read_resize,
     "Shape": _shape,
+    "Sign": lambda call: call.symbol().sign().index,
     "Size": lambda call: call.constant(np.int64(math.prod(call.shape()))),
     "Softmax": _softmax("softmax"),
+    "Upsample": read_resize,
     "Where": _where,
 }

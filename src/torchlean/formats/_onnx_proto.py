@@ -4,6 +4,7 @@ import functools
 import importlib.machinery
 import importlib.util
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ DETACHED = "torchlean: no derivative flows through this node"
 """The description of an Identity that stands for `detach`."""
 
 # AttributeProto.AttributeType: the field that holds the value.
-_ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints"}
+_ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings"}
 
 
 @functools.cache
@@ -85,15 +86,40 @@ def make_attribute(name: str, value: Any) -> Any:
     return messages().AttributeProto(name=name, type=code, **{field: stored(value)})
 
 
-def tensor_value(tensor: Any) -> Array:
+def _external_bytes(tensor: Any, folder: Path | None) -> bytes:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    name = entries.get("location", "")
+    if folder is None:
+        raise InputError(
+            "weights in an external file are supported only for initializers of a file"
+        )
+    try:
+        offset, length = int(entries.get("offset", 0)), int(entries.get("length", -1))
+        path = (folder / name).resolve()
+        if not path.is_relative_to(folder.resolve()):
+            raise InputError(f"its weights are in '{name}', outside the model's folder")
+        if not path.is_file():
+            raise InputError(f"its weights are in '{name}', which is not a file beside the model")
+        with path.open("rb") as file:
+            file.seek(offset)
+            return bytes(file.read(min(length, path.stat().st_size)))
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError, OverflowError, RuntimeError):
+        raise InputError(f"its weights cannot be read from {name!r}") from None
+
+
+def tensor_value(tensor: Any, folder: Path | None = None) -> Array:
+    """`folder` is the model's, and the only place from which external weights are read."""
+    raw = tensor.raw_data if tensor.HasField("raw_data") else None
     if tensor.data_location == tensor.EXTERNAL:
-        raise InputError("weights in an external file are not supported")
+        raw = _external_bytes(tensor, folder)
     dtype = element_type(tensor.data_type)
     try:
         if min(tensor.dims, default=0) < 0:
             raise ValueError
-        if tensor.HasField("raw_data"):
-            flat = np.frombuffer(tensor.raw_data, dtype.newbyteorder("<")).astype(dtype)
+        if raw is not None:
+            flat = np.frombuffer(raw, dtype.newbyteorder("<")).astype(dtype)
         elif dtype == np.float16:
             flat = np.array(tensor.int32_data, np.uint16).view(dtype)
         else:
@@ -110,4 +136,4 @@ def attribute_value(attribute: Any) -> Any:
     value = getattr(attribute, field)
     if field == "t":
         return tensor_value(value)
-    return tuple(value) if field in ("floats", "ints") else value
+    return tuple(value) if field in ("floats", "ints", "strings") else value

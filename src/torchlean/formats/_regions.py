@@ -1,10 +1,23 @@
 """Separating a formula's input boxes from its other constraints."""
 
+from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from torchlean._errors import InputError
 from torchlean.ir._property import Clause, Constant, Constraint, Property, Region
+
+
+class Side(NamedTuple):
+    input: int
+    is_upper: bool
+    end: Fraction
+    says_all: bool
+    """Whether the closed side, rounded outward for float32, can replace the constraint."""
+
+
+Conjunction: TypeAlias = tuple[Constraint | Side, ...]
+"""A plain bound on an input may be given as the side that it is, which is much quicker."""
 
 
 class _Conjunction(NamedTuple):
@@ -12,14 +25,15 @@ class _Conjunction(NamedTuple):
     upper: dict[int, Fraction]
     rest: Clause
 
-    def joined(self, constraints: Clause) -> "_Conjunction":
+    def joined(self, constraints: Conjunction) -> "_Conjunction":
         lower, upper, rest = dict(self.lower), dict(self.upper), list(self.rest)
         for constraint in constraints:
             side = _box_side(constraint)
             if side is not None:
                 ends, tighter = (upper, min) if side.is_upper else (lower, max)
-                ends[side.input] = tighter(side.end, ends.get(side.input, side.end))
-            if side is None or not side.says_all:
+                known = ends.get(side.input)
+                ends[side.input] = side.end if known is None else tighter(side.end, known)
+            if isinstance(constraint, Constraint) and (side is None or not side.says_all):
                 rest.append(constraint)
         return _Conjunction(lower, upper, tuple(rest))
 
@@ -33,15 +47,9 @@ class _Conjunction(NamedTuple):
         )
 
 
-class _Side(NamedTuple):
-    input: int
-    is_upper: bool
-    end: Fraction
-    says_all: bool
-    """Whether the closed side, rounded outward for float32, can replace the constraint."""
-
-
-def _box_side(constraint: Constraint) -> _Side | None:
+def _box_side(constraint: Constraint | Side) -> Side | None:
+    if isinstance(constraint, Side):
+        return constraint
     terms, bound, strict = constraint
     if len(terms) != 1 or terms[0][0].side != "X":
         return None
@@ -50,14 +58,16 @@ def _box_side(constraint: Constraint) -> _Side | None:
     if abs(coefficient.value) <= coefficient.drift:
         return None
     if abs(coefficient.value) == 1 and not coefficient.drift and bound == Constant.of(bound.value):
-        return _Side(variable.position, is_upper, bound.value / coefficient.value, not strict)
+        return Side(variable.position, is_upper, bound.value / coefficient.value, not strict)
     # The box must also hold what the constraint admits with its constants rounded.
     end = bound.over(coefficient)
     reach = end.value + end.drift if is_upper else end.value - end.drift
-    return _Side(variable.position, is_upper, reach, not strict and not end.drift)
+    return Side(variable.position, is_upper, reach, not strict and not end.drift)
 
 
-def build_property(inputs: int, outputs: int, common: Clause, choices: list[Clause]) -> Property:
+def build_property(
+    inputs: int, outputs: int, common: Conjunction, choices: Sequence[Conjunction]
+) -> Property:
     """The property `common and (choices[0] or choices[1] or ...)`."""
     shared = _Conjunction({}, {}, ()).joined(common)
     in_shared_box, regions = [], []
@@ -66,7 +76,9 @@ def build_property(inputs: int, outputs: int, common: Clause, choices: list[Clau
             conjunction = shared.joined(choice)
             regions.append(Region(*conjunction.box(inputs), (conjunction.rest,)))
         else:
-            in_shared_box.append(shared.rest + choice)
+            in_shared_box.append(
+                shared.rest + tuple(c for c in choice if isinstance(c, Constraint))
+            )
     if in_shared_box:
         regions.append(Region(*shared.box(inputs), tuple(in_shared_box)))
     return Property(inputs, outputs, tuple(regions))

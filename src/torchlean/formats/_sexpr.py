@@ -1,5 +1,6 @@
 """S-expressions with line numbers."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -9,15 +10,25 @@ from torchlean._errors import InputError
 Expression: TypeAlias = "str | tuple[Expression, ...]"
 
 MAX_DEPTH = 200
-_TOKEN = re.compile(r';[^\r\n]*|\r\n?|[\n()]|"[^"\r\n]*"|\|[^|\r\n]*\||[^\s();]+')
+_ATOM = r'[^\s();"|]+'
+# Nearly all of a large file is comparisons of two atoms, so each of those is one token.
+_TOKEN = re.compile(
+    rf"\({_ATOM} {_ATOM} {_ATOM}\)|" r';[^\r\n]*|\r\n?|[\n()]|"[^"\r\n]*"|\|[^|\r\n]*\||[^\s();]+'
+)
 
 
 def parse_expressions(text: str) -> Iterator[tuple[int, tuple[Expression, ...]]]:
     """Each top-level list, with the line on which it starts."""
     stack: list[list[Expression]] = []
     line = start = 1
+    triple = functools.cache(lambda token: tuple(token[1:-1].split(" ")))
     for token in _TOKEN.findall(text):
-        if token == "(":
+        if token[0] == "(" and token != "(":
+            if stack:
+                stack[-1].append(triple(token))
+            else:
+                yield line, triple(token)
+        elif token == "(":
             if not stack:
                 start = line
             elif len(stack) == MAX_DEPTH:

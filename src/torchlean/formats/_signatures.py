@@ -171,6 +171,8 @@ _ROWS = {
     "cast": Signature([1], _ANY, "to"),
     "reinterpret": Signature([1], _REAL, "to"),
     "gelu": Signature([1], "f", "approximate"),
+    "leaky_relu elu": Signature([1], "f", "alpha"),
+    "interpolate": Signature([1], "f", "axis rows alpha beta", _has_axis),
     "gelu_backward": Signature([2], "f", "approximate"),
     "gemm": Signature([2, 3], _SMOOTH, "alpha beta transpose_a transpose_b"),
     "reshape broadcast": Signature([1], _ANY, "shape"),

@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_text
-from torchlean.formats._regions import build_property
+from torchlean.formats._regions import Conjunction, Side, build_property
 from torchlean.formats._sexpr import Expression, parse_expressions, show
-from torchlean.ir._property import Clause, Constant, Constraint, Property, Variable
+from torchlean.ir._property import Constant, Constraint, Property, Variable
 
 MAX_DISJUNCTS = 100_000
 MAX_DIGITS = 1200  # enough to write any binary64 exactly
@@ -64,6 +64,8 @@ class _Reader:
         self._variables: dict[str, Variable] = {}
         # Large files repeat the same few comparisons in thousands of disjuncts.
         self._at_most = functools.cache(self._constraint)
+        self._short_formula = functools.cache(self._formula)
+        self._moderate = functools.cache(lambda text: _require_moderate_value(_fraction(text)))
 
     def declare(self, name: str, sort: Expression) -> None:
         match = _VARIABLE.fullmatch(name)
@@ -80,8 +82,13 @@ class _Reader:
             raise InputError(f"{side}_{missing} is not declared")
         return missing
 
-    def formula(self, expression: Expression, holds: bool) -> list[Clause]:
+    def formula(self, expression: Expression, holds: bool) -> list[Conjunction]:
         """The disjuncts of the formula, or of its negation."""
+        if len(expression) == 3 and type(expression[1]) is type(expression[2]) is str:
+            return self._short_formula(expression, holds)
+        return self._formula(expression, holds)
+
+    def _formula(self, expression: Expression, holds: bool) -> list[Conjunction]:
         match expression:
             case "true" | "false":
                 always = (expression == "true") == holds
@@ -102,7 +109,7 @@ class _Reader:
                 return self.formula(("and", *links), holds)
         raise InputError(f"expected a comparison, 'and', 'or' or 'not': {show(expression)}")
 
-    def _compare(self, relation: str, left: Expression, right: Expression) -> list[Clause]:
+    def _compare(self, relation: str, left: Expression, right: Expression) -> list[Conjunction]:
         if relation in ("=", "=="):
             return [(self._at_most(left, right, False), self._at_most(right, left, False))]
         if relation == "!=":
@@ -111,7 +118,17 @@ class _Reader:
             left, right = right, left
         return [(self._at_most(left, right, len(relation) == 1),)]
 
-    def _constraint(self, left: Expression, right: Expression, strict: bool) -> Constraint:
+    def _side(self, name: Expression, end: Expression, is_upper: bool) -> Side | None:
+        if not isinstance(name, str) or not isinstance(end, str) or end in self._variables:
+            return None
+        variable = self._variables.get(name)
+        if variable is None or variable.side != "X":
+            return None
+        return Side(variable.position, is_upper, self._moderate(end), says_all=True)
+
+    def _constraint(self, left: Expression, right: Expression, strict: bool) -> Constraint | Side:
+        if not strict and (side := self._side(left, right, True) or self._side(right, left, False)):
+            return side
         difference = _sum([self._linear(left), _negated(self._linear(right))])
         for constant in difference.values():
             _require_moderate(constant)
@@ -124,7 +141,7 @@ class _Reader:
             case str(name) if name in self._variables:
                 return {self._variables[name]: _ONE}
             case str(text):
-                return {None: _number(text)}
+                return {None: Constant.of(_fraction(text))}
             case ("+", *operands) if operands:
                 return _sum([self._linear(operand) for operand in operands])
             case ("-", operand):
@@ -146,22 +163,27 @@ class _Reader:
         raise InputError(f"expected a number, a variable or arithmetic: {show(expression)}")
 
 
-def _number(text: str) -> Constant:
+def _fraction(text: str) -> Fraction:
     match = _NUMBER.fullmatch(text)
     if match is None:
         raise InputError(f"'{show(text)}' is neither a number nor a declared variable")
     if len(text) > MAX_DIGITS or (match[2] and abs(int(match[2][1:])) > MAX_DIGITS):
         raise InputError(f"the number {show(text)} is too long, or its exponent is")
-    return Constant.of(Fraction(Decimal(text)))
+    return Fraction(Decimal(text))
 
 
 def _require_moderate(constant: Constant) -> Constant:
-    top, bottom = constant.value.as_integer_ratio()
-    if abs(top) > _LARGEST * bottom or constant.drift > _LARGEST:
+    _require_moderate_value(constant.value, constant.drift)
+    return constant
+
+
+def _require_moderate_value(value: Fraction, drift: Fraction | int = 0) -> Fraction:
+    top, bottom = value.as_integer_ratio()
+    if abs(top) > _LARGEST * bottom or drift > _LARGEST:
         raise InputError("a number exceeds 1e100 in magnitude")
     if bottom.bit_length() > _MAX_BITS:
         raise InputError(f"a number has more than {MAX_DIGITS} digits")
-    return constant
+    return value
 
 
 def _negated(linear: Linear) -> Linear:
@@ -175,12 +197,12 @@ def _sum(linears: list[Linear]) -> Linear:
     return total
 
 
-def _conjoin(parts: list[list[Clause]]) -> list[Clause]:
+def _conjoin(parts: list[list[Conjunction]]) -> list[Conjunction]:
     _require_few(math.prod(map(len, parts)))
     return [tuple(itertools.chain(*choice)) for choice in itertools.product(*parts)]
 
 
-def _disjoin(parts: list[list[Clause]]) -> list[Clause]:
+def _disjoin(parts: list[list[Conjunction]]) -> list[Conjunction]:
     _require_few(sum(map(len, parts)))
     return list(itertools.chain(*parts))
 

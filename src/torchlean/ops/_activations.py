@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torchlean.ops._composite import PointwiseComposite
 from torchlean.ops._curves import GELU_CUBIC, GELU_SLOPE
-from torchlean.ops._op import Attributes, Use, V, common_type
+from torchlean.ops._op import Attributes, OnACurve, Use, V, common_type
 from torchlean.storage._scalars import DType
 
 
@@ -36,7 +36,23 @@ class Extreme(Clamp):
         return share.masked_fill(own < other if self._from_below else own > other, 0)
 
 
-class Sigmoid(PointwiseComposite):
+class LeakyRelu(PointwiseComposite):
+    name = "leaky_relu"
+
+    def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
+        (x,) = operands
+        return x.where(x > 0, x * attributes["alpha"])
+
+
+class Elu(PointwiseComposite):
+    name = "elu"
+
+    def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
+        (x,) = operands
+        return x.where(x > 0, (x.clamp(max=0).exp() - 1) * attributes["alpha"])
+
+
+class Sigmoid(PointwiseComposite, OnACurve):
     name = "sigmoid"
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
@@ -46,7 +62,7 @@ class Sigmoid(PointwiseComposite):
         return cotangent * use.result * (1 - use.result)
 
 
-class Softplus(PointwiseComposite):
+class Softplus(PointwiseComposite, OnACurve):
     name = "softplus"
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
@@ -60,7 +76,7 @@ class Softplus(PointwiseComposite):
         return cotangent * use.operands[0].sigmoid()
 
 
-class Gelu(PointwiseComposite):
+class Gelu(PointwiseComposite, OnACurve):
     """x·Φ(x). `approximate` is "none" or "tanh"."""
 
     name = "gelu"
@@ -97,6 +113,8 @@ ACTIVATIONS = (
     Clamp("clamp_max", from_below=False),
     Extreme("maximum", from_below=True),
     Extreme("minimum", from_below=False),
+    LeakyRelu(),
+    Elu(),
     Sigmoid(),
     Softplus(),
     Gelu(),

@@ -12,6 +12,7 @@ from torchlean.ops._rule import Enclosure, Entries, Interval, Rule, Stage, Table
 
 _U = BINARY32.roundoff
 _UNDERFLOW_PER_TERM = 2.0 ** (BINARY32.min_exponent + 2)
+_FAINT = 2.0**-70  # what is left of a zero after an allowance for underflow is far below this
 SAFE_MAGNITUDE = BINARY32.largest * (1 - 2.0**-10)
 """From here on, a value counts as one that may overflow."""
 
@@ -41,7 +42,8 @@ class Affine(Rule):
         self._bias_mass = sum((np.abs(bias.value) for bias in biases), zero)
         self._bias_count = sum((bias.value != 0 for bias in biases), zero)
         self._bias_error = sum((_gamma(b.roundings) * np.abs(b.value) for b in biases), zero)
-        self.extra_terms = len(biases)
+        self.extra_terms = len(biases) + sum(part.extra_terms for part in parts)
+        self.is_local = any(part.is_local for part in parts)
         self.is_identity = len(parts) == 1 and not biases and parts[0].unit() == 1
 
     def enclose(self, inputs: Sequence[Interval], rounding: bool) -> Enclosure:
@@ -58,11 +60,15 @@ class Affine(Rule):
         """The bound derived in docs/guarantees.md. `masses` are each part's Σ|term|."""
         products, count = self._bias_error, self._bias_count
         both_signs, balance = self._bias_mass, self._bias
+        traces = dust = np.zeros_like(count)
         for part, bounds, mass in zip(self.parts, inputs, masses, strict=True):
             above, below = np.maximum(bounds.upper, 0), np.maximum(-bounds.lower, 0)
             reach = above + below
             products = products + _gamma(part.roundings) * mass
             count = count + part.apply((reach != 0).astype(self.dtype), part.pattern)
+            if (faint := (reach != 0) & (reach < _FAINT)).any():
+                traces = traces + part.apply(faint.astype(self.dtype), part.pattern)
+                dust = dust + part.apply(faint * reach, part.magnitudes)
             both_signs = both_signs + part.apply(reach, part.magnitudes)
             balance = balance + part.apply(above - below, part.weights)
         # The larger of the positive and the negative terms' totals bounds every partial sum.
@@ -81,9 +87,16 @@ class Affine(Rule):
                 stretch = max(stretch, 1 / factor)
 
         additions = np.maximum(count - 1, 0)
-        last = np.minimum(additions, 1)
-        sums = _U * ((additions - last) * partial + last * image.magnitude())
-        error = (products + sums + count * gain * _UNDERFLOW_PER_TERM) / (1 - _U * additions)
+
+        def bound(charged: Array, extra: Array | float) -> Array:
+            last = np.minimum(charged, 1)
+            sums = _U * ((charged - last) * partial + last * image.magnitude())
+            underflow = count * gain * _UNDERFLOW_PER_TERM
+            return np.asarray((products + sums + underflow + extra) / (1 - _U * additions))
+
+        error = bound(additions, 0)
+        if traces.any():  # adding such a term is off by no more than the term
+            error = np.minimum(error, bound(np.maximum(additions - traces, 0), 3 * dust))
         peak = np.maximum(peak, stretch * (partial + error))
         finite = (peak < SAFE_MAGNITUDE) & (_U * additions < 0.5)
         return np.where(finite, error, np.inf)
@@ -92,6 +105,22 @@ class Affine(Rule):
         self, weight: Array, tables: Tables, slopes: Entries | None
     ) -> tuple[list[Array], Array]:
         return [part.transpose(weight) for part in self.parts], weight @ self._bias[0]
+
+    def restricted(self, outputs: Array) -> tuple[Rule, Array, list[Array]] | None:
+        # A convolution keeps a whole window, which the other parts must then make too.
+        for _ in range(2):
+            found = [part.restricted(outputs) for part in self.parts]
+            parts = [item for item in found if item is not None]
+            if len(parts) < len(found):
+                return None
+            if all(len(kept) == len(outputs) for _, kept, _ in parts):
+                biases = [Bias(self._bias[0, outputs])]
+                rule = Affine([part for part, _, _ in parts], biases, len(outputs), self.dtype)
+                return rule, outputs, [inputs for _, _, inputs in parts]
+            outputs = max((kept for _, kept, _ in parts), key=len)
+            if not all(np.isin(kept, outputs).all() for _, kept, _ in parts):
+                return None
+        return None
 
     def absorb(self, position: int, producer: Rule) -> Rule | None:
         """What is added to a dot product counts among its terms: runtimes start the sum from it."""
@@ -120,3 +149,19 @@ class Affine(Rule):
 def _gamma(roundings: int) -> float:
     """At least (1 + u)^roundings − 1."""
     return roundings * _U / (1 - roundings * _U)
+
+
+class Normalized(Affine):
+    """(x − mean)·k + bias, with k made from a weight and a deviation, in any arrangement."""
+
+    def __init__(
+        self, scaling: LinearMap, shift: Array, bias: Array, reach: Array, mean: Array
+    ) -> None:
+        """`reach` is the most by which any part of k can stretch a number, and at least 1."""
+        super().__init__([scaling], [Bias(shift), Bias(bias)], len(shift), shift.dtype)
+        self._reach, self._mean = reach, np.abs(mean)
+
+    def envelope(self, inputs: Sequence[Interval], masses: list[Array], image: Interval) -> Array:
+        peak = (1 + inputs[0].magnitude() + self._mean) * self._reach
+        error = _gamma(10) * (masses[0] + self._bias_mass) + 4 * _UNDERFLOW_PER_TERM * peak
+        return np.where(peak + self._bias_mass < SAFE_MAGNITUDE / 2, error, np.inf)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,15 @@ from torchlean.floats._rounding import BINARY32
 from torchlean.ops._affine import SAFE_MAGNITUDE
 from torchlean.ops._maps import Pick
 from torchlean.ops._op import Operand
-from torchlean.ops._rule import Enclosure, Entries, Interval, Rule, Tables
+from torchlean.ops._rule import Enclosure, Entries, Interval, Rule, Tables, is_wide
+
+
+class _Change(NamedTuple):
+    on_x: Array
+    on_y: Array
+    offset: Array
+    parts: Tables
+    """What its derivative in the tilt is made of."""
 
 
 class Bilinear(Rule):
@@ -35,35 +44,38 @@ class Bilinear(Rule):
         # One rounding, or none if the product is fused into its reader.
         error = BINARY32.roundoff * largest + 2.0**BINARY32.min_exponent
         error = np.where(largest < SAFE_MAGNITUDE, error, np.inf)
-        return Enclosure(Interval(lower, np.max(corners, 0)), 4 * largest, error if rounding else 0)
+        return Enclosure(Interval(lower, np.max(corners, 0)), 8 * largest, error if rounding else 0)
 
     def relax(self, inputs: Sequence[Interval]) -> Tables:
-        tables: list[Array] = []
-        for lower, upper in map(Pick.interval, self._picks, inputs):
-            tables += [(lower + upper) / 2, (upper - lower) / 2]
-        return tuple(tables)
+        """Centres and radii; then the middle of the default planes' offsets, and half their gap."""
+        x, y = map(Pick.interval, self._picks, inputs)
+        cx, cy = ((lower + upper) / 2 for lower, upper in (x, y))
+        rx, ry = ((upper - lower) / 2 for lower, upper in (x, y))
+        gap = np.where(self._square, rx * ry / 2, rx * ry)
+        return cx, rx, cy, ry, gap * self._square - cx * cy, gap, is_wide(x) & is_wide(y)
 
     def backward(
         self, weight: Array, tables: Tables, slopes: Entries | None
     ) -> tuple[list[Array], Array]:
-        *factors, constant = self._plane(weight, tables, self._tilt(weight, tables, slopes))
-        pairs = zip(self._picks, factors, strict=True)
-        return [pick.transpose(weight * each) for pick, each in pairs], np.vecdot(weight, constant)
-
-    def _tilt(self, weight: Array, tables: Tables, slopes: Entries | None) -> Array:
-        slope = np.array(np.broadcast_to(self.default_slopes(tables), weight.shape), weight.dtype)
+        cx, _, cy, _, middle, gap, _ = tables
+        on_x, on_y = weight * cy, weight * cx
+        offset = np.vecdot(weight, middle) - np.vecdot(np.abs(weight), gap)
         if slopes is not None:
-            slope[slopes.row, slopes.element] = np.clip(slopes.value, 0, 1)
-        tilt: Array = 2 * slope - 1
-        return tilt
+            at, change = (slopes.row, slopes.element), self._tilted(weight, tables, slopes)
+            on_x[at] += change.on_x
+            on_y[at] += change.on_y
+            offset += np.bincount(slopes.row, change.offset, len(weight)).astype(weight.dtype)
+        return [self._picks[0].transpose(on_x), self._picks[1].transpose(on_y)], offset
 
-    def _plane(self, weight: Array, tables: Tables, tilt: Array) -> tuple[Array, Array, Array]:
-        """a·x + b·y + c, which is below the product where `weight` ≥ 0 and above it elsewhere."""
-        cx, rx, cy, ry = tables
-        sign = np.where(weight < 0, -1, 1).astype(weight.dtype)
-        on_x, on_y = cy + tilt * ry, cx + sign * tilt * rx
-        depth = np.where(self._square & (sign > 0), tilt * tilt, sign)
-        return on_x, on_y, cx * cy - on_x * cx - on_y * cy - depth * rx * ry
+    def _tilted(self, weight: Array, tables: Tables, slopes: Entries) -> _Change:
+        """What each hint adds to weight·(the default plane)."""
+        row, element, value = slopes
+        cx, rx, cy, ry = (table[row if len(table) > 1 else 0, element] for table in tables[:4])
+        own, tilt = weight[row, element], (2 * np.clip(value, 0, 1) - 1).astype(weight.dtype)
+        for_x, for_y = own * ry, np.abs(own) * rx
+        dip = self._square[element] * np.maximum(own, 0) * tilt * rx * ry
+        offset = -tilt * (for_x * cx + for_y * cy + dip)
+        return _Change(tilt * for_x, tilt * for_y, offset, (for_x, cx, for_y, cy, dip))
 
     def default_slopes(self, tables: Tables) -> Array:
         return np.full((1, len(self._square)), 0.5, tables[0].dtype)
@@ -80,22 +92,27 @@ class Bilinear(Rule):
     def follow(
         self, inputs: Sequence[Array], weight: Array, tables: Tables, slopes: Entries | None
     ) -> tuple[Array, Array | None]:
-        (x, y), (cx, rx, cy, ry) = map(Pick.values, self._picks, inputs), tables
-        tilt = self._tilt(weight, tables, slopes)
-        on_x, on_y, constant = self._plane(weight, tables, tilt)
-        value = on_x * x + on_y * y + constant
+        x, y = (np.broadcast_to(v, weight.shape) for v in map(Pick.values, self._picks, inputs))
+        cx, _, cy, _, middle, gap, _ = tables
+        value = cy * x + cx * y + middle + np.where(weight < 0, gap, -gap)
         if slopes is None:
             return value, None
-        gradient = weight * ry * (x - cx) + np.abs(weight) * rx * (y - cy)
-        gradient -= self._square * np.maximum(weight, 0) * 2 * tilt * rx * ry
-        return value, 2 * gradient[slopes.row, slopes.element]
+        at, change = (slopes.row, slopes.element), self._tilted(weight, tables, slopes)
+        (for_x, cx, for_y, cy, dip), x, y, own = change.parts, x[at], y[at], weight[at]
+        value[at] += (change.on_x * x + change.on_y * y + change.offset) / np.where(own, own, 1)
+        return value, 2 * (for_x * (x - cx) + for_y * (y - cy) - 2 * dip)
+
+    def loose(self, position: int, inputs: Sequence[Interval]) -> Array:
+        """A product is as good as linear if either factor is narrow."""
+        x, y = (pick.values(is_wide(item)) for pick, item in zip(self._picks, inputs, strict=True))
+        return self._picks[position].transpose((x & y).astype(inputs[0].lower.dtype)) > 0
 
     def adjustable(self, tables: Tables) -> Array:
-        return tables[1] * tables[3] > 0
+        return tables[6]
 
     def gaps(self, weight: Array, tables: Tables) -> list[Array]:
         """Halving either factor halves the gap, so a bias to the wider one splits them in turn."""
-        cx, rx, cy, ry = tables
+        cx, rx, cy, ry = tables[:4]
         gap, tiny = np.abs(weight) * rx * ry, np.finfo(weight.dtype).tiny
         widths = rx / (rx + np.abs(cx) + tiny), ry / (ry + np.abs(cy) + tiny)
         pairs = zip(self._picks, widths, strict=True)

@@ -3,16 +3,17 @@
 Numerical certificates and verdicts assume these budgets, and `torchlean contract` measures them.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from torchlean._types import Array
 from torchlean.floats._rounding import BINARY32
-from torchlean.ops._op import Attributes
 from torchlean.ops._rule import Interval
 
 GELU_SLOPE = 2 * math.sqrt(2 / math.pi)
@@ -51,6 +52,38 @@ class Curve:
     bends: tuple[float, ...] = ()
     """Where its curvature does."""
     period: float = math.inf
+    convex: bool = True
+    """Up to its first bend. It changes at each."""
+    domain: str = "all"
+    """Or "positive", "not negative" or "not zero"."""
+    key: str | float = ""
+    """Its name or its exponent, by which it crosses to a worker."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named if isinstance(self.key, str) else power, (self.key,)
+
+    def covers(self, bounds: Interval) -> Array:
+        lower, upper = bounds
+        inside = {"positive": lower > 0, "not negative": lower >= 0, "all": lower == lower}
+        return np.asarray(inside.get(self.domain, (lower > 0) | (upper < 0)))
+
+    def is_unresolved(self, bounds: Interval) -> Array:
+        """Where a wave's `pieces` are not to be used."""
+        wide = (bounds.upper - bounds.lower > self.period) | (bounds.magnitude() > _RESOLVED)
+        return np.asarray(wide & (self.period < math.inf))
+
+    def pieces(self, bounds: Interval) -> Iterator[tuple[Array, Array, Array]]:
+        """The ends of parts that make up each interval, and whether it is convex on each."""
+        lower, upper = bounds
+        bends: list[Any] = list(self.bends)
+        convex = np.full(lower.shape, self.convex)
+        if self.period < math.inf:
+            passed = np.floor((lower - bends[0]) / (self.period / 2))
+            bends = [bends[0] + (passed + ahead) * (self.period / 2) for ahead in (1, 2)]
+            convex ^= passed % 2 == 0
+        cuts = [lower, *(np.clip(bend, lower, upper) for bend in bends), upper]
+        for number, (start, stop) in enumerate(itertools.pairwise(cuts)):
+            yield start, stop, convex ^ bool(number % 2)
 
     def image(self, bounds: Interval) -> Interval:
         """To within LIBM_ERROR; NaN outside its domain."""
@@ -68,8 +101,12 @@ class Curve:
             lower, upper = np.where(far, 0, lower), np.where(far, self.period, upper)
         yield from (lower, upper)
         for mark in marks:
-            periods = np.ceil((lower - mark) / self.period) if self.period < math.inf else 0
-            yield np.clip(mark + periods * min(self.period, _RESOLVED), lower, upper)
+            ahead = (
+                0
+                if self.period == math.inf
+                else np.ceil((lower - mark) / self.period) * self.period
+            )
+            yield np.clip(mark + ahead, lower, upper)
 
 
 def _special(name: str) -> Callable[[Array], Array]:
@@ -105,10 +142,16 @@ _WAVE = ErrorBudget(8 * _U, 2 * _U)
 _GELU = ErrorBudget(0, per_input=16 * _U)
 _QUARTERS = (math.pi / 2, 3 * math.pi / 2)
 
-CURVES = {
+_UNNAMED = {
     "exp": Curve(np.exp, np.exp, ErrorBudget(8 * _U)),
-    "log": Curve(np.log, np.reciprocal, ErrorBudget(8 * _U)),
-    "sqrt": Curve(np.sqrt, lambda x: 0.5 / np.sqrt(x), ErrorBudget(2 * _U, 0)),
+    "log": Curve(np.log, np.reciprocal, ErrorBudget(8 * _U), convex=False, domain="positive"),
+    "sqrt": Curve(
+        np.sqrt,
+        lambda x: 0.5 / np.sqrt(x),
+        ErrorBudget(2 * _U, 0),
+        convex=False,
+        domain="not negative",
+    ),
     "tanh": Curve(np.tanh, lambda x: 4 * _sigmoid_slope(2 * x), _WAVE, bends=(0,)),
     "sigmoid": Curve(_sigmoid, _sigmoid_slope, ErrorBudget(4 * _U, 8 * _U), bends=(0,)),
     "erf": Curve(
@@ -118,14 +161,22 @@ CURVES = {
         bends=(0,),
     ),
     "softplus": Curve(lambda x: np.logaddexp(0, x), _sigmoid, ErrorBudget(16 * _U, 2 * _U)),
+    "elu": Curve(
+        lambda x: np.maximum(x, 0) + np.expm1(np.minimum(x, 0)),
+        lambda x: np.exp(np.minimum(x, 0)),
+        ErrorBudget(0, 10 * _U),
+    ),
     "sin": Curve(np.sin, np.cos, _WAVE, _QUARTERS, (0, math.pi), math.tau),
-    "cos": Curve(np.cos, lambda x: -np.sin(x), _WAVE, (0, math.pi), _QUARTERS, math.tau),
+    "cos": Curve(
+        np.cos, lambda x: -np.sin(x), _WAVE, (0, math.pi), _QUARTERS, math.tau, convex=False
+    ),
     "gelu": Curve(
         lambda x: x * _normal(x),
         lambda x: _normal(x) + x * np.exp(-x * x / 2) / math.sqrt(math.tau),
         _GELU,
         turns=(-0.7517915246935645,),
         bends=(-math.sqrt(2), math.sqrt(2)),
+        convex=False,
     ),
     "gelu_tanh": Curve(
         lambda x: x * _sigmoid(_gate(x)),
@@ -133,15 +184,42 @@ CURVES = {
         _GELU,
         turns=(-0.7524614220710163,),
         bends=(-1.4185040087908283, 1.4185040087908283),
+        convex=False,
     ),
 }
+CURVES = {name: replace(curve, key=name) for name, curve in _UNNAMED.items()}
 
 
-def curve_of(op: str, attributes: Attributes) -> Curve | None:
+def _named(name: str) -> Curve:
+    return CURVES[name]
+
+
+@cache
+def power(exponent: float) -> Curve:
+    """x to a constant power."""
+    whole, odd = exponent % 1 == 0, exponent % 2 == 1
+    domains = ("not zero", "positive") if exponent < 0 else ("all", "not negative")
+    return Curve(
+        lambda x: x**exponent,
+        lambda x: exponent * x ** (exponent - 1),
+        ErrorBudget((16 + 2 * abs(exponent)) * _U),
+        turns=(0,) * (whole and not odd and exponent > 0),
+        bends=(0,) * odd,
+        convex=not odd and not 0 < exponent < 1,
+        domain=domains[not whole],
+        key=exponent,
+    )
+
+
+def curve_of(op: str, attributes: Mapping[str, Any]) -> Curve | None:
+    if attributes.get("alpha", 1) != 1:
+        return None
     return CURVES.get("gelu_tanh" if attributes.get("approximate") == "tanh" else op)
 
 
-def op_of(curve: str) -> tuple[str, Attributes]:
+def op_of(curve: str) -> tuple[str, Mapping[str, Any]]:
     """The op and the attributes that compute an entry of CURVES."""
     op, _, form = curve.partition("_")
-    return op, {"approximate": form or "none"} if op == "gelu" else {}
+    return op, {"approximate": form or "none"} if op == "gelu" else {
+        "alpha": 1.0
+    } if op == "elu" else {}

@@ -10,6 +10,12 @@ from torchlean.ir._graph import Graph
 from torchlean.ops._registry import OPS
 
 REFERENCE_EXECUTION = "float32, each sum taken left to right, without fused multiply-add"
+_RATIONAL = (
+    *("add", "sub", "neg", "mul", "div", "matmul", "gemm", "sum", "mean", "scatter_add"),
+    *("conv", "conv_transpose", "avg_pool", "overlap_add", "relu", "relu_backward", "leaky_relu"),
+    *("abs", "max", "maximum", "minimum", "clamp_min", "clamp_max"),
+    *("less", "less_equal", "equal", "where"),
+)
 
 
 def run_float32(graph: Graph, inputs: Array) -> Array:
@@ -21,6 +27,13 @@ def run_float32(graph: Graph, inputs: Array) -> Array:
 def run_exact(graph: Graph, inputs: Array) -> Array:
     """The same in exact fractions, which is thousands of times slower."""
     return _run(graph, _fractions(inputs), _fractions)
+
+
+def is_rational(graph: Graph) -> bool:
+    """Whether `run_exact` gives its real meaning."""
+    return all(
+        node.op in _RATIONAL or OPS[node.op].moves_only for node in graph.nodes if node.inputs
+    )
 
 
 def _fractions(values: Array) -> Array:

@@ -89,7 +89,8 @@ class Gate(Rule):
         (below, above, intercept, _), value = tables, self._values(inputs[0])
         return np.where(weight < 0, above * value + intercept, below * value - intercept), None
 
-    def loose(self, position: int, bounds: Interval) -> Array:
+    def loose(self, position: int, inputs: Sequence[Interval]) -> Array:
+        bounds = inputs[position]
         point = self.split_point(position, bounds)
         return (bounds.lower < point) & (point < bounds.upper)
 

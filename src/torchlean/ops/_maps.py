@@ -28,6 +28,7 @@ class LinearMap(ABC):
     """Included in `weights`, but a runtime may apply it to either operand or to partial sums."""
 
     is_dot: ClassVar[bool] = False
+    is_local: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, inputs: Array, weights: Array) -> Array: ...
@@ -38,6 +39,20 @@ class LinearMap(ABC):
 
     def unit(self) -> float | None:
         """1 or −1 if the map is that multiple of the identity, and exact."""
+        return None
+
+    @property
+    def extra_terms(self) -> int:
+        """As `Rule.extra_terms`."""
+        return 0
+
+    @property
+    def is_one_to_one(self) -> bool:
+        """Each output reads one input at most, and no two read the same."""
+        return False
+
+    def restricted(self, outputs: Array) -> "tuple[LinearMap, Array, Array] | None":
+        """As `Rule.restricted`."""
         return None
 
     def negated(self) -> Self:
@@ -75,7 +90,7 @@ class Pick(LinearMap):
 
     def values(self, inputs: Array) -> Array:
         """The elements picked, without their weights."""
-        return inputs if self._in_place else inputs[:, self.index]
+        return inputs if self._in_place else inputs.take(self.index, 1)
 
     def interval(self, bounds: Interval) -> Interval:
         return Interval(*map(self.values, bounds))
@@ -85,8 +100,21 @@ class Pick(LinearMap):
         return picked
 
     def transpose(self, coefficients: Array) -> Array:
-        scaled: Array = coefficients * self.weights
-        return scaled if self._in_place else _totals(scaled, self.index, self.input_size)
+        return coefficients * self.weights if self._in_place else self._totals(coefficients)
+
+    @cached_property
+    def _totals(self) -> "_Totals":
+        return _Totals(self.index, self.weights, self.input_size)
+
+    @property
+    def is_one_to_one(self) -> bool:
+        return self._in_place or self._totals.most <= 1
+
+    def restricted(self, outputs: Array) -> tuple[LinearMap, Array, Array]:
+        index, weights = self.index[outputs], self.weights[outputs]
+        inputs = np.unique(index[weights != 0] if weights.any() else index[:1])
+        index = np.searchsorted(inputs, index) * (weights != 0)
+        return replace(self, index=index, input_size=len(inputs), weights=weights), outputs, inputs
 
     def unit(self) -> float | None:
         if self.roundings or not self._in_place:
@@ -114,19 +142,45 @@ class Collect(LinearMap):
         )
 
     def apply(self, inputs: Array, weights: Array) -> Array:
-        return _totals(inputs * weights, self.index, self.output_size)
+        return self._totals(inputs * weights)
+
+    @cached_property
+    def _totals(self) -> "_Totals":
+        return _Totals(self.index, np.ones_like(self.weights), self.output_size)
 
     def transpose(self, coefficients: Array) -> Array:
-        spread: Array = coefficients[:, self.index] * self.weights
+        spread: Array = coefficients.take(self.index, 1) * self.weights
         return spread
 
 
-def _totals(terms: Array, index: Array, size: int) -> Array:
-    """In each row, the sums of the terms that have the same index."""
-    total = np.zeros(len(terms) * size, terms.dtype)
-    # NumPy has a fast path for one axis only.
-    np.add.at(total, (np.arange(len(terms))[:, None] * size + index).ravel(), terms.ravel())
-    return total.reshape(len(terms), size)
+class _Totals:
+    """In each row, the sums of the weighted terms that have the same index."""
+
+    def __init__(self, index: Array, weights: Array, size: int) -> None:
+        self._index, self._weights, self._size = index, weights, size
+        order = np.flatnonzero(weights)
+        order = order[np.argsort(index[order], kind="stable")]
+        turn = np.arange(len(order)) - np.searchsorted(index[order], index[order])
+        self.most = int(turn.max(initial=0)) + 1
+        self._table: tuple[Array, Array] | None = None
+        if self.most * size <= 4 * max(len(index), size):  # else most of it would be padding
+            self._table = (
+                np.zeros((self.most, size), int),
+                np.zeros((self.most, size), weights.dtype),
+            )
+            self._table[0][turn, index[order]] = order
+            self._table[1][turn, index[order]] = weights[order]
+
+    def __call__(self, terms: Array) -> Array:
+        if self._table is not None:
+            laid_out = terms.take(self._table[0], 1)
+            laid_out *= self._table[1]
+            return laid_out[:, 0] if self.most == 1 else np.asarray(laid_out.sum(1))
+        total = np.zeros(len(terms) * self._size, terms.dtype)
+        # NumPy has a fast path for one axis only.
+        places = np.arange(len(terms))[:, None] * self._size + self._index
+        np.add.at(total, places.ravel(), (terms * self._weights).ravel())
+        return total.reshape(len(terms), self._size)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

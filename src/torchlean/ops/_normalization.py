@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from torchlean._errors import InputError
 from torchlean._types import Shape
+from torchlean.ops._affine import Normalized
 from torchlean.ops._composite import Composite
-from torchlean.ops._op import Attributes, Use, V, broadcast
+from torchlean.ops._maps import broadcast_map
+from torchlean.ops._op import Attributes, Operand, Use, V, broadcast
+from torchlean.ops._rule import Rule
 
 
 class ShapePreserving(Composite):
@@ -112,6 +117,24 @@ class BatchNorm(Composite):
         weight, bias, mean, variance = (p.reshape(-1, *[1] * (x.ndim - 2)) for p in operands[1:])
         eps: float = attributes["eps"]
         return (x - mean) * (weight / (variance + eps).sqrt()) + bias
+
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        given = [operand.constant for operand in operands[1:] if operand.constant is not None]
+        if len(given) < 4:
+            raise InputError("computed statistics and weights are not supported")
+        weight, bias, mean, variance = (
+            np.broadcast_to(item.reshape(-1, *[1] * (len(shape) - 2)), shape).ravel()
+            for item in given
+        )
+        spread = variance + attributes["eps"]
+        if not ((variance >= 0) & (spread > 2.0**-100) & (spread < 2.0**100)).all():
+            raise InputError("a variance is negative, zero or enormous")
+        inverse = spread**-0.5
+        scaling = broadcast_map((len(weight),), (len(weight),), weight * inverse, 2)
+        reach = (1 + np.abs(weight)) * (1 + inverse)
+        return Normalized(scaling, -mean * scaling.weights, bias, reach, mean)
 
 
 def _standardized(x: V, attributes: Attributes) -> tuple[V, V]:

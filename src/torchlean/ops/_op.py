@@ -8,7 +8,9 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
+from torchlean.ops._curves import curve_of
 from torchlean.ops._rule import Rule
+from torchlean.ops._smooth import Smooth
 from torchlean.storage._scalars import DType, is_discrete, same_type, type_name
 
 if TYPE_CHECKING:
@@ -80,6 +82,16 @@ class Op(ABC):
         Raises InputError if this mix of constant and computed operands cannot be bounded.
         """
         raise InputError(f"bounds through {self.name} are not supported")
+
+
+class OnACurve(Op):
+    """Its rule follows from its entry among the curves."""
+
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        curve = curve_of(self.name, attributes)
+        return super().rule(operands, attributes, shape, dtype) if curve is None else Smooth(curve)
 
 
 class Elementwise(Op):

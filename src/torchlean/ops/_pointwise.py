@@ -7,14 +7,22 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array
-from torchlean.ops._op import Attributes, Elementwise, Use, V, common_type, continuous_type
+from torchlean.ops._op import (
+    Attributes,
+    Elementwise,
+    OnACurve,
+    Use,
+    V,
+    common_type,
+    continuous_type,
+)
 from torchlean.storage._scalars import BOOL, COMPLEX64, DType, convert, kind, type_name
 
 Derivative: TypeAlias = Callable[..., Any]
 """From the result's cotangent, the operands and the result, to one operand's cotangent."""
 
 
-class Pointwise(Elementwise):
+class Pointwise(Elementwise, OnACurve):
     def __init__(
         self,
         name: str,

@@ -7,6 +7,7 @@ from torchlean.ops._arithmetic import Div, Mul, SignedSum
 from torchlean.ops._composite import OPS
 from torchlean.ops._custom import Custom
 from torchlean.ops._elementary import ELEMENTARY
+from torchlean.ops._interpolation import Interpolate
 from torchlean.ops._layout import Broadcast, Concat, Detach, Place, Reshape, Slice, Take, Transpose
 from torchlean.ops._linalg import Gemm, MatMul
 from torchlean.ops._normalization import NORMALIZATION
@@ -42,6 +43,7 @@ OPS.update(
         Concat(),
         Windows(),
         OverlapAdd(),
+        Interpolate(),
         Uniform(),
         Custom(),
         *POINTWISE,

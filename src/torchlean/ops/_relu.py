@@ -8,7 +8,15 @@ from torchlean._types import Array, Shape
 from torchlean.ops._composite import PointwiseComposite
 from torchlean.ops._gate import gate_rule
 from torchlean.ops._op import Attributes, Elementwise, Operand, Use, V
-from torchlean.ops._rule import Enclosure, Entries, Interval, Rule, Tables
+from torchlean.ops._rule import (
+    NEGLIGIBLE,
+    ElementwiseRule,
+    Enclosure,
+    Entries,
+    Interval,
+    Rule,
+    Tables,
+)
 
 # The default slope is CROWN's 0 or 1, joined by a steep ramp instead of a jump, so that two
 # programs that round differently still arrive at nearly the same bound.
@@ -48,7 +56,7 @@ class ReluBackward(PointwiseComposite):
         return gate_rule(operands[0], operands[1], shape, dtype)
 
 
-class ReluRule(Rule):
+class ReluRule(ElementwiseRule):
     """slope·x ≤ relu(x) for any slope in [0, 1], and relu(x) ≤ chord·x + intercept in bounds."""
 
     nonlinear = True
@@ -102,20 +110,27 @@ class ReluRule(Rule):
         value += above
         return value, gradient
 
-    def loose(self, position: int, bounds: Interval) -> Array:
-        return (bounds.lower < 0) & (bounds.upper > 0)
+    def loose(self, position: int, inputs: Sequence[Interval]) -> Array:
+        return (inputs[0].lower < -NEGLIGIBLE) & (inputs[0].upper > NEGLIGIBLE)
 
     def default_slopes(self, tables: Tables) -> Array:
         return tables[0]
 
     def adjustable(self, tables: Tables) -> Array:
-        return tables[2] > 0
+        return tables[2] > NEGLIGIBLE
 
     def uses_slopes(self, weight: Array) -> Array:
         return weight > 0
 
     def gaps(self, weight: Array, tables: Tables) -> list[Array]:
         return [np.maximum(-weight, 0) * tables[2]]
+
+    def gains(self, inputs: Sequence[Array], weight: Array, tables: Tables) -> list[Array]:
+        """The geometric mean of what the two halves can gain at most."""
+        (x,), (_, chord, intercept) = inputs, tables
+        above = chord * x + intercept
+        mean = np.sqrt(np.maximum(above, 0) * np.maximum(above - x, 0))
+        return [np.maximum(-weight, 0) * (mean * (intercept > 0) + intercept / 100)]
 
     def split_point(self, position: int, bounds: Interval) -> Array:
         return np.zeros_like(bounds.lower)

@@ -28,6 +28,15 @@ class Interval(NamedTuple):
         return slope, slope * below
 
 
+NEGLIGIBLE = 2.0**-90
+"""An interval that passes a kink by less does so only by its allowance for underflow."""
+_NARROW = 2.0**-12  # of an interval's magnitude: a line is then about as close as float32 is
+
+
+def is_wide(bounds: Interval) -> Array:
+    return np.asarray(bounds.upper - bounds.lower > _NARROW * bounds.magnitude() + NEGLIGIBLE)
+
+
 class Enclosure(NamedTuple):
     """What an op can return when its inputs lie in given intervals."""
 
@@ -66,6 +75,8 @@ class Rule(ABC, Resident):
     nonlinear = False
     """If so, its inputs' bounds are worth tightening and splitting, and it takes slopes."""
     is_identity = False
+    is_local = False
+    """Each element of an image that it makes depends on a small window of its input."""
     extra_terms = 0
     """How much longer than its inputs and output together a sum in its own code may be."""
     stage: Stage | None = None
@@ -93,6 +104,13 @@ class Rule(ABC, Resident):
         This must hold whatever finite `slopes` are given. The arrays returned are new.
         """
 
+    def restricted(self, outputs: Array) -> "tuple[Rule, Array, list[Array]] | None":
+        """A rule for these elements and perhaps more: it, its elements, and those of each input.
+
+        All are in increasing order. Its tables are these columns of this rule's.
+        """
+        return None
+
     def absorb(self, position: int, producer: "Rule") -> "Rule | None":
         """One rule for both ops, if a runtime may run the producer of this input within this op.
 
@@ -114,9 +132,9 @@ class Rule(ABC, Resident):
         """The value of the linear bound that `backward` chose, and its gradient in `slopes`."""
         return self.evaluate(inputs), None
 
-    def loose(self, position: int, bounds: Interval) -> Array:
+    def loose(self, position: int, inputs: Sequence[Interval]) -> Array:
         """The elements of an input whose tighter bounds would improve the relaxation."""
-        return bounds.lower < bounds.upper
+        return is_wide(inputs[position])
 
     def default_slopes(self, tables: Tables) -> Array:
         """For each output element, the slope in [0, 1] that `backward` takes without a hint."""
@@ -135,6 +153,17 @@ class Rule(ABC, Resident):
         """For each input element, how much its relaxation may cost the bound."""
         raise NotImplementedError
 
+    def gains(self, inputs: Sequence[Array], weight: Array, tables: Tables) -> list[Array]:
+        """As `gaps`, for a split of each element, knowing the inputs where the bound is least."""
+        return self.gaps(weight, tables)
+
     def split_point(self, position: int, bounds: Interval) -> Array:
         middle: Array = bounds.lower / 2 + bounds.upper / 2
         return middle
+
+
+class ElementwiseRule(Rule):
+    """Of one input, with nothing in its `backward` that belongs to one element or another."""
+
+    def restricted(self, outputs: Array) -> tuple[Rule, Array, list[Array]]:
+        return self, outputs, [outputs]

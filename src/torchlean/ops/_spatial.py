@@ -8,8 +8,12 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Shape
+from torchlean.ops._affine import Affine, Bias
 from torchlean.ops._composite import Composite
-from torchlean.ops._op import Attributes, Use, V
+from torchlean.ops._convolution import Convolution, axes_of
+from torchlean.ops._maps import LinearMap, broadcast_map
+from torchlean.ops._op import Attributes, Operand, Use, V
+from torchlean.ops._rule import Rule
 from torchlean.ops._windows import fold, positions, unfold
 
 
@@ -38,6 +42,11 @@ class Conv(Composite):
         if position == 1:
             return x._op("conv_weight_backward", cotangent, kernel=weight.shape[2:], **geometry)
         return cotangent.sum((0, *range(2, cotangent.ndim)))
+
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        return _convolution_rule(operands, attributes, shape, dtype, transposed=False)
 
 
 class ConvTranspose(Composite):
@@ -73,6 +82,11 @@ class ConvTranspose(Composite):
         if position == 1:
             return cotangent._op("conv_weight_backward", y, kernel=weight.shape[2:], **geometry)
         return cotangent.sum((0, *range(2, cotangent.ndim)))
+
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        return _convolution_rule(operands, attributes, shape, dtype, transposed=True)
 
 
 class ConvWeightBackward(Composite):
@@ -119,6 +133,20 @@ class AvgPool(Pool):
         (x,), kernel = operands, attributes["kernel"]
         return unfold(x, kernel, attributes).mean(_kernel_axes(attributes))
 
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        kernel = attributes["kernel"]
+        planes, taps = math.prod(shape[: -len(kernel)]), math.prod(kernel)
+        part = Convolution(
+            weights=np.full((planes, 1, taps), 1 / taps, dtype),
+            roundings=2,
+            factor=1 / taps,
+            batch=1,
+            axes=axes_of(operands[0].shape, shape, kernel, attributes),
+        )
+        return Affine([part], [], math.prod(shape), dtype)
+
 
 class MaxPool(Pool):
     """Padding is ignored. Of equals, the first in row-major order gets the derivative."""
@@ -149,6 +177,34 @@ class MaxPoolBackward(Composite):
         winners = unfold(x, kernel, attributes, -math.inf) == largest.reshape(spread)
         first = priority == priority.where(winners, 0).max(_kernel_axes(attributes), True)
         return fold(cotangent.reshape(spread).where(first, 0), x.shape[-rank:], attributes)
+
+
+def _convolution_rule(
+    operands: Sequence[Operand],
+    attributes: Attributes,
+    shape: Shape,
+    dtype: np.dtype,
+    transposed: bool,
+) -> Rule:
+    x, weight, *bias = operands
+    if weight.constant is None or x.constant is not None:
+        raise InputError("computed weights are not supported")
+    sides = (shape, x.shape) if transposed else (x.shape, shape)
+    part = Convolution(
+        weights=weight.constant.reshape(attributes["groups"], -1, math.prod(weight.shape[1:])),
+        roundings=1,
+        batch=shape[0],
+        axes=axes_of(*sides, weight.shape[2:], attributes),
+        transposed=transposed,
+    )
+    parts: list[LinearMap] = [part]
+    biases, channels = [], (shape[1], *[1] * (len(shape) - 2))
+    for term in bias:
+        if term.constant is None:
+            parts.append(broadcast_map(channels, shape, np.ones((), dtype), 0))
+        else:
+            biases.append(Bias(np.broadcast_to(term.constant.reshape(channels), shape).ravel()))
+    return Affine(parts, biases, math.prod(shape), dtype)
 
 
 def _require(fits: bool, shapes: Sequence[Shape]) -> None:

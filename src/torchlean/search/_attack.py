@@ -6,6 +6,7 @@ import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._types import Array
+from torchlean.checker._boxes import rows
 from torchlean.checker._goal import Goal
 from torchlean.checker._pass import scatter
 from torchlean.checker._witness import inner_box
@@ -15,6 +16,7 @@ from torchlean.search._strategy import FEW_INPUTS
 _FIRST_STEP, _LAST_STEP = 0.3, 0.002  # of the box's width
 _MOMENTUM = 0.5
 _LEADS = 16
+_MOST_ELEMENTS = 8_000_000  # of all the steps, in one round of samples
 
 
 def run(goal: Goal, points: Array) -> list[Array]:
@@ -40,10 +42,12 @@ def gradient(goal: Goal, values: list[Array], constraint: Array) -> Array:
     return pending.get(0, 0 * values[0])
 
 
-def clause_margins(goal: Goal, points: Array) -> Array:
+def clause_margins(goal: Goal, points: Array, region: Array) -> Array:
     """(points, clauses): how far each clause is from being met. At most 0 suggests a witness."""
-    margins: Array = _padded(run(goal, points)[-1])[:, goal.members].max(2)
-    return margins
+    margins = _padded(run(goal, points)[-1])[:, goal.members].max(2)
+    return np.where(
+        goal.owner == region[:, None], np.minimum(margins, np.finfo(margins.dtype).max), np.inf
+    )
 
 
 def _padded(constraints: Array) -> Array:
@@ -63,8 +67,8 @@ class Leads(NamedTuple):
     """The widths of the boxes that they came from."""
 
 
-def best_leads(goal: Goal, points: Array, reach: Array) -> Leads:
-    margins = clause_margins(goal, points)
+def best_leads(goal: Goal, points: Array, reach: Array, region: Array) -> Leads:
+    margins = clause_margins(goal, points, region)
     best = np.argsort(margins.min(1))[:_LEADS]
     return Leads(points[best], margins[best].argmin(1), margins[best].min(1), reach[best])
 
@@ -74,8 +78,8 @@ class Attack:
         self._goal, self._budget = goal, budget
         dtype = goal.program.dtype
         largest = np.finfo(dtype).max / 4
-        ends = np.clip(inner_box(goal.region, BINARY32), -largest, largest)
-        self._lower, self._upper = ends.astype(dtype)
+        ends = np.clip([inner_box(region, BINARY32) for region in goal.regions], -largest, largest)
+        self._lower, self._upper = ends.astype(dtype).transpose(1, 0, 2)
         self._random = np.random.default_rng(0)
         self._rounds = 0
         self._leads: list[Leads] = []
@@ -87,9 +91,12 @@ class Attack:
     def next_round(self, clauses: Array) -> Leads:
         """The first is short, since most counterexamples are easy."""
         self._rounds += 1
-        few_inputs = (self._lower < self._upper).sum() <= FEW_INPUTS
+        few_inputs = (self._lower < self._upper).sum(1).max() <= FEW_INPUTS
         if self._rounds == 1:
-            return self._restart(1024 if few_inputs else 32, 32, 15, clauses)
+            samples = 1024 if few_inputs else 32
+            return self._restart(
+                samples if len(self._lower) == 1 else 4 * len(self._lower), 32, 15, clauses
+            )
         if self._leads and self._rounds % 2:
             points, clause, _, reach = map(np.concatenate, zip(*self._leads, strict=True))
             self._leads = []
@@ -98,23 +105,27 @@ class Attack:
 
     def _restart(self, samples: int, restarts: int, steps: int, clauses: Array) -> Leads:
         """Descend from the best of many random points, taking `clauses` in turn as the target."""
-        goal, width = self._goal, self._upper - self._lower
-        samples = self._budget.fitting(16 * (goal.program.width + goal.members.size), samples)
+        goal, regions = self._goal, np.unique(self._goal.owner[clauses])
+        affordable = max(_MOST_ELEMENTS // goal.program.width, _LEADS, len(regions))
+        samples = self._budget.fitting(
+            16 * (goal.program.width + goal.members.size), min(samples, affordable)
+        )
+        region = np.resize(self._random.permutation(regions), samples)
+        width = (self._upper - self._lower)[region]
         # A share of the coordinates lands on a face, where linear pieces have their extremes.
         spread = self._random.uniform(0.5, 1.0, (samples, 1)).astype(np.float32)
-        unit = 0.5 + spread * (self._random.random((samples, len(width)), np.float32) * 2 - 1)
-        unit[0] = 0.5
-        points = self._clip(self._lower + unit * width)
-        margins = clause_margins(goal, points)[:, clauses]
-        turn = np.arange(min(restarts, samples))
+        unit = 0.5 + spread * (self._random.random(width.shape, np.float32) * 2 - 1)
+        unit[: len(regions) * (self._rounds == 1)] = 0.5
+        points = self._clip(self._lower[region] + unit * width, region)
+        margins = clause_margins(goal, points, region)[:, clauses]
+        turn = np.arange(min(restarts, samples, max(affordable // 8, _LEADS)))
         target = np.argsort(margins.min(0))[turn % len(clauses)]
         start = np.argsort(margins, axis=0)[turn // len(clauses), target]
-        reach = np.broadcast_to(width, (len(turn), len(width)))
-        return self._descend(points[start], clauses[target], steps, reach)
+        return self._descend(points[start], clauses[target], steps, width[start])
 
     def _descend(self, points: Array, clause: Array, steps: int, reach: Array) -> Leads:
-        members = self._goal.members[clause]
-        points = self._clip(points)
+        members, region = self._goal.members[clause], self._goal.owner[clause]
+        points = self._clip(points, region)
         best, best_margin = points.copy(), np.full(len(points), np.inf)
         direction = np.zeros_like(points)
         for size in np.geomspace(_FIRST_STEP, _LAST_STEP, steps).tolist():
@@ -127,9 +138,11 @@ class Attack:
             worst = np.take_along_axis(members, constraints.argmax(1)[:, None], axis=1)
             direction *= _MOMENTUM
             direction += gradient(self._goal, values, worst)
-            points = self._clip(points - size * reach * np.sign(direction))
-        return best_leads(self._goal, best, reach)
+            points = self._clip(points - size * reach * np.sign(direction), region)
+        return best_leads(self._goal, best, reach, region)
 
-    def _clip(self, points: Array) -> Array:
-        clipped: Array = np.minimum(np.fmax(points, self._lower), self._upper)
+    def _clip(self, points: Array, region: Array) -> Array:
+        clipped: Array = np.minimum(
+            np.fmax(points, rows(self._lower, region)), rows(self._upper, region)
+        )
         return clipped

@@ -13,6 +13,7 @@ from torchlean._types import Array
 from torchlean.checker._boxes import Sides, pick, rows
 from torchlean.checker._pass import BoundPass
 from torchlean.ops._rule import Interval
+from torchlean.search._ascent import Evaluation
 
 _DIRECT_INPUT_WEIGHT = 0.1
 _INDIRECT_WEIGHT = 1.5
@@ -45,24 +46,35 @@ def input_spread(bounds: BoundPass, box: Array, weight: Array) -> Array:
     return spread
 
 
-def relaxation_gaps(bounds: BoundPass, box: Array, weights: dict[int, Array]) -> dict[int, Array]:
-    """By splittable step: what relaxing each element may cost each row's bound."""
+def relaxation_gaps(
+    bounds: BoundPass, box: Array, weights: dict[int, Array], values: dict[int, Array] | None = None
+) -> dict[int, Array]:
+    """By splittable step: what relaxing each element may cost each row's bound.
+
+    Given the `values` where the bound is least, it is what splitting the element may gain.
+    """
     gaps: dict[int, Array] = {}
     for index in filter(weights.__contains__, bounds.program.nonlinear):
         step = bounds.program.steps[index]
         tables = tuple(rows(table, box) for table in bounds.tables[index])
-        for source, gap in zip(step.sources, step.rule.gaps(weights[index], tables), strict=True):
+        if values is None:
+            found = step.rule.gaps(weights[index], tables)
+        else:
+            found = step.rule.gains([values[s] for s in step.sources], weights[index], tables)
+        for source, gap in zip(step.sources, found, strict=True):
             gaps[source] = gaps[source] + gap if source in gaps else gap
     return gaps
 
 
 def score(
-    bounds: BoundPass, box: Array, weights: dict[int, Array], blames: Sequence[Blame], inputs: bool
+    bounds: BoundPass, box: Array, found: Evaluation, blames: Sequence[Blame], inputs: bool
 ) -> dict[int, Array]:
-    """By splittable step: (boxes, elements), given the coefficients of one row for each `box`."""
+    """By splittable step: (boxes, elements), given the evaluation of one row for each `box`."""
     steps, dtype = bounds.program.steps, bounds.program.dtype
     scores = {s: np.zeros((bounds.count, steps[s].size), dtype) for s in bounds.program.splittable}
-    for step, gap in relaxation_gaps(bounds, box, weights).items():
+    # Where bounds are tightened again, a wide interval matters wherever the minimiser lies in it.
+    weights, values = found.weights, None if blames else found.values
+    for step, gap in relaxation_gaps(bounds, box, weights, values).items():
         scores[step][box] = gap
     if inputs:
         scores[0][box] += _DIRECT_INPUT_WEIGHT * input_spread(bounds, box, weights[0])

@@ -58,8 +58,8 @@ class _Round:
         attempts = [self._refute(part) for part in bounds.chunks(len(box))]
         bound, point = map(np.concatenate, zip(*attempts, strict=True))
         failed = ~(bound > 0) & ~bounds.empty[box]
-        if batch.cases.nodes[0] == 0:
-            failed &= ~self._goal.refuted_exactly(bounds)[self._clause]
+        at_roots = batch.cases.open & (batch.depth == 0)[:, None]
+        failed &= ~self._goal.refuted_exactly(bounds, at_roots)[box, self._clause]
 
         worst = self._worst_rows(bound, failed)
         splits = self._choose_splits(worst)
@@ -124,7 +124,8 @@ class _Round:
     def _claim(self, batch: Rows, found: Evaluation, clause: Array) -> None:
         if (refuted := found.bound > 0).any():
             kind = np.full(len(clause), REFUTATION)
-            self._claims.append(claims_of(self._bounds, batch, found, refuted, kind, clause))
+            target = clause - self._goal.first_clause[self._goal.owner[clause]]
+            self._claims.append(claims_of(self._bounds, batch, found, refuted, kind, target))
 
     def _worst_rows(self, bound: Array, failed: Array) -> Array:
         """Each open case's row with the lowest bound, lowest first."""
@@ -135,13 +136,12 @@ class _Round:
         if not len(worst):
             return Splits(worst, worst, worst, worst > 0)
         bounds, box, on_inputs = self._bounds, self._box[worst], self._effort.split_inputs
-        weights = evaluate(bounds, self._rows(worst)).weights
-        scores = score(bounds, box, weights, self._blames, on_inputs)
+        scores = score(bounds, box, evaluate(bounds, self._rows(worst)), self._blames, on_inputs)
         return (split_inputs if on_inputs else split_neurons)(bounds, box, scores)
 
     def _leads(self, box: Array, points: Array) -> Leads:
         lower, upper = (np.broadcast_to(rows(e, box), points.shape) for e in self._bounds.bounds[0])
-        reach = upper - lower
+        reach, region = upper - lower, self._goal.region_of(self._batch.cases.open)[box]
         if self._effort.split_inputs:
             points, reach = np.vstack([points, lower / 2 + upper / 2]), np.vstack([reach, reach])
-        return best_leads(self._goal, points, reach)
+        return best_leads(self._goal, points, reach, np.resize(region, len(points)))

@@ -1,4 +1,4 @@
-"""Branch and bound over one region, with one strategy."""
+"""Branch and bound over a goal, with one strategy."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -25,12 +25,12 @@ _POINT_TEST_PERIOD = 6
 class Prover:
     def __init__(self, goal: Goal, strategy: Strategy, budget: Budget) -> None:
         self._strategy, self._budget = strategy, budget
-        self.tree = Tree()
+        self.tree = Tree(len(goal.regions))
         self.share = 0.0
         self.seconds = 0.0
         self.open_clauses = np.arange(len(goal.members))
         self._reset(goal)
-        self._rounds = self._from_root()
+        self._rounds = self._from_roots(Cases.roots(goal, 0))
 
     def _reset(self, goal: Goal) -> None:
         self._goal = goal
@@ -54,8 +54,9 @@ class Prover:
         """Go on, in the precision of `goal`, from the leaves that the checker refused."""
         self._reset(goal)
         self.tree.forget(np.concatenate([cases.nodes for cases in leaves]))
-        if self.tree.size == 1:
-            self._rounds = self._from_root()
+        if self.tree.size == self.tree.roots:
+            refused = np.concatenate([cases.nodes for cases in leaves])
+            self._rounds = self._from_roots(Cases.roots(goal, 0).take(refused))
             return
         for cases in leaves:
             batch = self._batch(cases)
@@ -67,15 +68,27 @@ class Prover:
                 self._frontier.push(batch.take(part), 0.0)
         self._rounds = self._branch()
 
-    def _from_root(self) -> Iterator[Leads]:
-        root = self._batch(Cases.root(self._goal, 0))
+    def _from_roots(self, roots: Cases) -> Iterator[Leads]:
+        """Each effort starts afresh, on the roots that the one before left open."""
+        if len(roots.nodes) > 1 and self._strategy.below.split_inputs:
+            # They are cases like any other, and workers can share them.
+            for part in np.array_split(np.arange(len(roots.nodes)), min(len(roots.nodes), 4)):
+                self._frontier.push(self._batch(roots.take(part)), -np.inf)
+            yield from self._branch()
+            return
         for effort in self._strategy.root:
-            found = expand(self._goal, self._budget, effort, root)
+            found = expand(self._goal, self._budget, effort, self._batch(roots))
             self.seconds += found.seconds
-            if not found.left:
+            is_left = np.isin(roots.nodes, found.left.cases.nodes)
+            if found.left:
+                self.open_clauses = np.flatnonzero(found.left.cases.open.any(0))
+                yield found.leads
+            if not found.left or effort is self._strategy.root[-1]:
                 break
-            self.open_clauses = np.flatnonzero(found.left.cases.open[0])
-            yield found.leads
+            self.tree.record(found.tightened, found.claims)
+            self.tree.forget(roots.nodes[is_left])
+            self.share += found.share
+            roots = roots.take(np.flatnonzero(is_left))
         self._absorb(found)
         yield from self._branch()
 
@@ -91,7 +104,11 @@ class Prover:
             if count % _POINT_TEST_PERIOD == 0 and found.left and not self.stuck:
                 lower, upper = found.left.cases.boxes.bounds[0]
                 points = np.array([found.leads.points[0], lower[0] / 2 + upper[0] / 2])
-                self.stuck = not self._provable_at(points)
+                regions = [
+                    self._goal.owner[found.leads.clause[0]],
+                    self._goal.region_of(found.left.cases.open)[0],
+                ]
+                self.stuck = not self._provable_at(points, np.array(regions))
             yield found.leads
 
     def _batch(self, cases: Cases) -> Batch:
@@ -132,10 +149,10 @@ class Prover:
             ends = np.where(side[here] > 0, LOWER, UPPER)
             batch.cuts[case[here], span.start + element[here]] |= ends
 
-    def _provable_at(self, points: Array) -> bool:
+    def _provable_at(self, points: Array, regions: Array) -> bool:
         """If a single point cannot be shown safe, no amount of splitting will help."""
         goal = self._goal
         bounds = goal.enclose(Boxes(len(points), {0: Interval(points, points)}), self._budget)
         members = goal.members[self.open_clauses]
         unmet = (bounds.bounds[goal.last].lower[:, members] > 0) & (members >= 0)
-        return bool(unmet.any(2).all())
+        return bool((unmet.any(2) | (goal.owner[self.open_clauses] != regions[:, None])).all())

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._budget import OutOfMemory
-from torchlean.checker._goal import Goal
+from torchlean.checker._goal import Goal, grouped
 from torchlean.checker._judge import Judge
-from torchlean.checker._program import RIGOROUS, Arithmetic, lower
+from torchlean.checker._lowering import lower
+from torchlean.checker._program import RIGOROUS, Arithmetic
 from torchlean.search._attack import Attack, Leads
 from torchlean.search._prover import Prover
 from torchlean.search._strategy import strategies
@@ -40,9 +41,10 @@ class Progress(NamedTuple):
 
 @dataclass
 class _Task:
-    """One region."""
+    """A run of regions."""
 
-    number: int
+    regions: range
+    goal: Goal
     provers: list[Prover]
     attack: Attack | None
     proving_seconds: float = 0.0
@@ -78,8 +80,8 @@ class Solver:
 
     def solve(self) -> None:
         try:
-            for number in range(len(self._judge.prop.regions)):
-                self._start(number)
+            for group in grouped(self._judge.prop.regions):
+                self._start(group)
             for repairs in range(_MAX_REPAIRS + 1):
                 self._prove(precise=repairs > 0)
                 if not self._submit():
@@ -92,20 +94,20 @@ class Solver:
         cases = sum(prover.tree.size for task in self._tasks for prover in task.provers)
         return Progress(stage, cases, min(share, 1.0))
 
-    def _goal(self, number: int, arithmetic: Arithmetic) -> Goal:
-        return Goal(self._network(arithmetic), self._judge.prop.regions[number])
+    def _goal(self, group: range, arithmetic: Arithmetic) -> Goal:
+        return Goal(self._network(arithmetic), *self._judge.prop.regions[group.start : group.stop])
 
-    def _start(self, number: int) -> None:
+    def _start(self, group: range) -> None:
         self._budget.tick()
-        goal = self._goal(number, FAST)
+        goal = self._goal(group, FAST)
         provers = [Prover(goal, way, self._budget) for way in strategies(goal, self._budget)]
-        attacked = self._attack and goal.region.crossed_input() is None
-        task = _Task(number, provers, Attack(goal, self._budget) if attacked else None)
+        attacked = self._attack and any(r.crossed_input() is None for r in goal.regions)
+        task = _Task(group, goal, provers, Attack(goal, self._budget) if attacked else None)
         self._tasks.append(task)
         self._attack_if_due(task)
 
     def _prove(self, precise: bool) -> None:
-        """Take the regions in turn, until each has a tree for the checker."""
+        """Take the tasks in turn, until each has a tree for the checker."""
         waiting = self._tasks
         while waiting := [task for task in waiting if not self._settled(task, precise)]:
             for task in waiting:
@@ -156,7 +158,8 @@ class Solver:
         margin = float(leads.margin[0])
         if not (whatever_its_margin or margin <= self._margin_to_beat):
             return
-        witness = self._judge.submit_point(task.number, leads.points[0])
+        region = task.regions[task.goal.owner[leads.clause[0]]]
+        witness = self._judge.submit_point(region, leads.points[0])
         if witness is None:
             return
         if witness.robust or self._judge.semantics == "real":
@@ -176,10 +179,10 @@ class Solver:
         self._report(self.progress("checking"))
         layout = lay_out([task.leader().tree for task in self._tasks])
         refused = self._judge.submit_proof(layout.tables).refused
-        for number, leaves in refused.items():
-            local = [cases._replace(nodes=layout.local[cases.nodes]) for cases in leaves]
-            self._tasks[number].leader().reopen(self._goal(number, PRECISE), local)
         for task in self._tasks:
-            if task.number not in refused:
+            if leaves := refused.get(task.regions.start):
+                local = [cases._replace(nodes=layout.local[cases.nodes]) for cases in leaves]
+                task.leader().reopen(self._goal(task.regions, PRECISE), local)
+            else:
                 task.leader().finished, task.leader().stuck = True, False
         return bool(refused)

@@ -1,5 +1,6 @@
 """Which ways of branching suit a problem. Chosen from its sizes alone."""
 
+import operator
 from dataclasses import dataclass, replace
 
 from torchlean._budget import Budget
@@ -34,7 +35,7 @@ class Strategy:
 
 
 def free_inputs(goal: Goal) -> int:
-    return sum(low < high for low, high in zip(goal.region.lower, goal.region.upper, strict=True))
+    return max(sum(map(operator.ne, region.lower, region.upper)) for region in goal.regions)
 
 
 def strategies(goal: Goal, budget: Budget) -> list[Strategy]:
@@ -65,7 +66,7 @@ def _on_neurons(goal: Goal, budget: Budget) -> Strategy:
     quick, thorough = Effort(20, tighten=True), Effort(40, tighten=True, side_iterations=10)
     size, table = batch_size(goal, budget), _neurons(goal) ** 2
     room = min(_RETIGHTENING_ELEMENTS, budget.memory / (64 * budget.workers))
-    if table > room:
+    if table > room or goal.program.local:
         return Strategy((quick, thorough), Effort(20), size)
     # On a small network, iterations are cheaper than the cases that they save.
     below = Effort(min(100, max(20, 4000 // _neurons(goal))), side_iterations=5, blame=True)

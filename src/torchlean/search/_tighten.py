@@ -20,10 +20,13 @@ def tighten_by_default(bounds: BoundPass, step: int) -> list[Blame]:
     sides = both_sides(bounds.loose(step))
     if not len(sides.box):
         return []
-    parts = map(sides.take, bounds.chunks(len(sides.box)))
-    found = [bounds.backward(step, part.box, bounds.objective(step, part)) for part in parts]
-    bounds.narrow(step, sides, np.concatenate([item.bound for item in found]))
-    spread = input_spread(bounds, sides.box, np.concatenate([item.weights[0] for item in found]))
+    bound = np.empty(len(sides.box), bounds.program.dtype)
+    spread = np.zeros((len(bound), bounds.program.steps[0].size), bound.dtype)
+    for view, chosen, local in bounds.portions(step, sides):
+        bound[chosen], weights = view.backward(step, local.box, view.objective(step, local))
+        columns = np.ix_(chosen, view.kept[0]) if view.kept else chosen
+        spread[columns] = input_spread(view, local.box, weights[0])
+    bounds.narrow(step, sides, bound)
     return [Blame(step, sides, {0: spread})]
 
 
@@ -31,8 +34,13 @@ def tighten_by_ascent(
     bounds: BoundPass, step: int, sides: Sides, cuts: Array, iterations: int, blame: bool
 ) -> tuple[list[Blame], list[Claims]]:
     """Narrow each side with hints of its own. May blame the earlier relaxations."""
-    work = partial(_optimise, bounds, step, cuts, iterations, blame)
-    results = list(bounds.budget.each(work, map(sides.take, bounds.chunks(len(sides.box)))))
+    if step in bounds.program.sharp and not cuts.any():
+        return [], []
+    if blame or cuts.any():  # their tables have a column for every element
+        tasks = ((bounds, sides.take(part)) for part in bounds.chunks(len(sides.box)))
+    else:
+        tasks = ((view, local) for view, _, local in bounds.portions(step, sides))
+    results = list(bounds.budget.each(partial(_optimise, step, cuts, iterations, blame), tasks))
     for result in results:
         bounds.narrow(step, result.blame.sides, result.bound)
     return [result.blame for result in results], [result.claims for result in results]
@@ -45,14 +53,17 @@ class _Optimised(NamedTuple):
 
 
 def _optimise(
-    bounds: BoundPass, step: int, cuts: Array, iterations: int, blame: bool, sides: Sides
+    step: int, cuts: Array, iterations: int, blame: bool, task: tuple[BoundPass, Sides]
 ) -> _Optimised:
+    bounds, sides = task
     batch, found = ascend(bounds, side_rows(bounds, step, sides, cuts), iterations, np.inf)
     lower, upper = (pick(end, sides.box, sides.element) for end in bounds.bounds[step])
     gains = found.bound > np.where(sides.is_upper, -upper, lower)
     kind = np.where(sides.is_upper, UPPER_BOUND, LOWER_BOUND)
-    target = bounds.program.steps[step].start + sides.element
     costs = relaxation_gaps(bounds, sides.box, found.weights) if blame else {}
+    if bounds.kept:
+        sides = sides._replace(element=bounds.kept[step][sides.element])
+    target = bounds.program.steps[step].start + sides.element
     return _Optimised(
         found.bound, Blame(step, sides, costs), claims_of(bounds, batch, found, gains, kind, target)
     )

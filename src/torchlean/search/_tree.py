@@ -25,21 +25,23 @@ def claims_of(
     steps = bounds.program.steps
     hints: dict[str, list[Entries]] = {kind: [] for kind in HINT_KINDS}
 
-    def add(name: str, entries: Entries, start: int, matters: Array) -> None:
+    def add(name: str, entries: Entries, step: int | None, matters: Array) -> None:
         kept = np.flatnonzero(matters & chosen[entries.row])
         row, element, value = (column[kept] for column in entries)
-        hints[name].append(Entries(row, start + element, value))
+        if step is not None:
+            element = steps[step].start + (bounds.kept[step][element] if bounds.kept else element)
+        hints[name].append(Entries(row, element, value))
 
     for step in found.slope_gradients:
         slopes = batch.hints.slopes[step]
         used = steps[step].rule.uses_slopes(found.weights[step][slopes.row, slopes.element])
         default = steps[step].rule.default_slopes(bounds.tables[step])
         default = pick(default, batch.box[slopes.row], slopes.element)
-        add("slope", slopes, steps[step].start, used & (slopes.value != default))
+        add("slope", slopes, step, used & (slopes.value != default))
     for step, multipliers in batch.hints.multipliers.items():
-        add("multiplier", multipliers, steps[step].start, multipliers.value != 0)
+        add("multiplier", multipliers, step, multipliers.value != 0)
     row, place = np.nonzero(batch.weights)
-    add("weight", Entries(row, place, batch.weights[row, place]), 0, kind[row] == REFUTATION)
+    add("weight", Entries(row, place, batch.weights[row, place]), None, kind[row] == REFUTATION)
 
     tables = {
         "claim.node": batch.box[chosen],
@@ -63,10 +65,10 @@ class _Splits(NamedTuple):
 
 
 class Tree:
-    """The proof of one region. Node 0 is the root."""
+    """The proofs of a goal's regions. Their roots are the first nodes."""
 
-    def __init__(self) -> None:
-        self.size = 1
+    def __init__(self, roots: int) -> None:
+        self.roots = self.size = roots
         self.nbytes = 0
         self._splits: list[_Splits] = []
         self._tightened: list[Array] = []
@@ -89,10 +91,10 @@ class Tree:
         """Level by level up to the root: which of the nodes, the split's position, and its side."""
         parent, position, _, _ = map(np.concatenate, zip(*self._splits, strict=True))
         case = np.arange(len(nodes))
-        while len(nodes):
-            split, half = np.divmod(nodes - 1, 2)
+        while (below := nodes >= self.roots).any():
+            split, half = np.divmod(nodes[below] - self.roots, 2)
+            case, nodes = case[below], parent[split]
             yield case, position[split], 2 * half - 1
-            case, nodes = case[parent[split] > 0], parent[split][parent[split] > 0]
 
     def forget(self, leaves: Array) -> None:
         """Drop what these leaves claimed, so that they can be tried again."""
@@ -124,7 +126,7 @@ def lay_out(trees: Sequence[Tree]) -> Layout:
             tighten[nodes + offset] = True
         claims += [part.at(part.node + offset) for part in tree._claims]
 
-    levels = [offsets]
+    levels = [np.concatenate([o + np.arange(t.roots) for t, o in zip(trees, offsets, strict=True)])]
     while len(inner := levels[-1][split[levels[-1]] != LEAF]):
         levels.append((first_half[inner, None] + [0, 1]).ravel())
     order = np.concatenate(levels)

@@ -1,0 +1,234 @@
+"""From a graph to the steps of a program."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from torchlean._errors import InputError, located
+from torchlean._types import Array, Semantics, Shape
+from torchlean.checker._program import RIGOROUS, Arithmetic, Program, Step
+from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node
+from torchlean.ops._affine import Affine, Bias
+from torchlean.ops._flow import Flow, Knowledge, Settled
+from torchlean.ops._op import Attributes, Op, Operand
+from torchlean.ops._registry import OPS
+from torchlean.ops._rule import Rule
+from torchlean.ops._stages import STAGES
+from torchlean.storage._scalars import BOOL, FLOAT32, DType, is_discrete
+
+
+def lower(graph: Graph, semantics: Semantics, arithmetic: Arithmetic = RIGOROUS) -> Program:
+    require_subnormals()
+    _require_finite_float32(graph)
+    return _Lowering(graph, arithmetic.dtype).program(semantics, arithmetic)
+
+
+def require_subnormals() -> None:
+    """Another library can switch the processor to flush-to-zero, which would void every bound."""
+    smallest = np.array([1], np.uint32).view(np.float32)
+    if not (smallest.astype(np.float64) * 2.0**-900 * 2.0**900)[0] > 0:
+        raise InputError("this process flushes subnormal numbers to zero; switch that off")
+
+
+def _require_finite_float32(graph: Graph) -> None:
+    """Inside the graph there may also be truth values, and constant integers."""
+    for index, node in enumerate(graph.nodes):
+        value, inside = graph.values.get(index), index not in (*graph.inputs, *graph.outputs)
+        if inside and (node.dtype == "bool" or (value is not None and is_discrete(value.dtype))):
+            continue
+        if node.dtype != "float32":
+            found = f"{graph._label(index)} has type {node.dtype}"
+            raise InputError(f"{found}; only float32 can be bounded")
+        if value is not None and not np.isfinite(value).all():
+            kind = "NaN" if np.isnan(value).any() else "infinite"
+            raise InputError(f"the constant '{node.name or index}' holds {kind} values")
+
+
+class _Flow(Flow):
+    """A step's value, or a constant."""
+
+    __slots__ = ("constant", "dtype", "lowering", "shape", "step", "switch")
+    dtype: np.dtype
+
+    def __init__(
+        self, lowering: "_Lowering", shape: Shape, dtype: np.dtype, source: int | Array
+    ) -> None:
+        self.lowering, self.shape, self.dtype, self.switch = lowering, shape, dtype, None
+        self.step, self.constant = (source, None) if isinstance(source, int) else (-1, source)
+
+    def _emit(self, op: str, operands: Sequence[Self], attributes: Mapping[str, Any]) -> Any:
+        return self.lowering.apply(OPS[op], operands, attributes)
+
+    def _constant(self, values: Any, dtype: DType) -> Any:
+        return self.lowering.literal(values, np.dtype(dtype))
+
+    def through(self, rule: Rule, *others: Self, shape: Shape | None = None) -> Any:
+        sources = tuple(map(self.lowering.computed, (self, *others)))
+        return self.lowering.add(rule, sources, self.shape if shape is None else shape)
+
+    def settled(self, knowledge: Knowledge, *context: Self) -> Any:
+        rule = Settled(knowledge, self.shape, [item.shape for item in context])
+        source, *others = map(self.lowering.computed, (self, *context))
+        return self.lowering.add(rule, (source,), self.shape, tuple(others), always_rounds=True)
+
+    def typed(self, dtype: np.dtype, switch: Self | None = None) -> Self:
+        source = self.step if self.constant is None else self.constant.astype(np.float64)
+        made = type(self)(self.lowering, self.shape, dtype, source)
+        made.switch = switch
+        return made
+
+
+class _Lowering:
+    def __init__(self, graph: Graph, dtype: np.dtype) -> None:
+        self._graph, self._dtype = graph, dtype
+        self._steps = [Step(Affine([], [], 1, dtype), (), (graph.input_size,), 0)]
+        self._absorbed: set[int] = set()
+        self._private: set[int] = set()
+        """Steps of nodes that one node alone reads, which may therefore take them in."""
+        self._real = False
+        """Inside an op's stages, which have no envelopes of their own."""
+        self._spare_position = sum(node.size for node in graph.nodes if node.op != CONSTANT)
+
+    def program(self, semantics: Semantics, arithmetic: Arithmetic) -> Program:
+        graph, flows = self._graph, list[_Flow]()
+        readers = Counter([*graph.outputs, *(p for node in graph.nodes for p in node.inputs)])
+        whole = _Flow(self, (graph.input_size,), FLOAT32, 0)
+        inputs_seen, position = 0, graph.input_size
+        for index, node in enumerate(graph.nodes):
+            if node.op == INPUT:
+                flows.append(whole.narrow(0, inputs_seen, node.size).reshape(node.shape))
+                inputs_seen += node.size
+            elif node.op == CONSTANT:
+                flows.append(_Flow(self, node.shape, np.dtype(node.dtype), graph.values[index]))
+            else:
+                with located(graph._label(index)):
+                    flows.append(self._node(node, [flows[i] for i in node.inputs], position))
+                position += node.size
+            if readers[index] > 1:
+                self._private.discard(flows[-1].step)
+        self._private.clear()
+        flat = [
+            _Flow(self, (f.numel(),), FLOAT32, self.computed(f))
+            for f in map(flows.__getitem__, graph.outputs)
+        ]
+        output = flat[0]._op("concat", *flat[1:], axis=0).step
+
+        live = [index for index in range(len(self._steps)) if index not in self._absorbed]
+        new = {old: index for index, old in enumerate(live)}.__getitem__
+        steps = (
+            step._replace(
+                sources=tuple(map(new, step.sources)), context=tuple(map(new, step.context))
+            )
+            for step in map(self._steps.__getitem__, live)
+        )
+        return Program(tuple(steps), new(output), semantics, arithmetic)
+
+    def _node(self, node: Node, operands: list[_Flow], position: int) -> _Flow:
+        """Rules trust the types and shapes, and a Graph need not have come from the builder."""
+        op = OPS[node.op]
+        shape = op.shape([operand.shape for operand in operands], node.attributes)
+        dtype = op.dtype([operand.dtype for operand in operands], node.attributes)
+        if (shape, dtype) != (node.shape, np.dtype(node.dtype)):
+            raise InputError("its shape or type does not follow from its operands")
+        return self.apply(op, operands, node.attributes, position)
+
+    def apply(
+        self, op: Op, operands: Sequence[_Flow], attributes: Attributes, position: int = -1
+    ) -> _Flow:
+        """`position` is that of a node of the graph."""
+        shape = op.shape([operand.shape for operand in operands], attributes)
+        dtype = np.dtype(op.dtype([operand.dtype for operand in operands], attributes))
+        values = [operand.constant for operand in operands if operand.constant is not None]
+        if len(values) == len(operands) and (op.moves_only or dtype == BOOL) and position < 0:
+            return _Flow(self, shape, dtype, np.asarray(op.evaluate(values, attributes)))
+        if op.name in STAGES:
+            outer, self._real = self._real, True
+            staged = STAGES[op.name](*operands, **attributes)
+            self._real = outer
+            if staged is not None:
+                return self._checked(staged.expand(shape), shape, dtype)
+        if type(op).rule is Op.rule and (expanded := op.expand(operands, attributes)) is not None:
+            return self._checked(expanded, shape, dtype)
+        if dtype != FLOAT32 and not (op.moves_only and dtype == BOOL):
+            raise InputError(f"bounds through {op.name} of {dtype} are not supported")
+        return self._by_rule(op, operands, attributes, shape, position).typed(dtype)
+
+    def _checked(self, flow: Any, shape: Shape, dtype: np.dtype) -> _Flow:
+        if not isinstance(flow, _Flow) or (flow.shape, flow.dtype) != (shape, dtype):
+            raise InputError("its steps do not give its shape and type")
+        self._private.discard(flow.step)
+        return flow
+
+    def _by_rule(
+        self, op: Op, flows: Sequence[_Flow], attributes: Attributes, shape: Shape, position: int
+    ) -> _Flow:
+        # With only constants to read, the op still rounds: its first operand plays the variable.
+        numbers = [flow for flow in flows if flow.dtype in (FLOAT32, BOOL)]
+        all_constant = all(flow.constant is not None for flow in numbers)
+        operands: list[Operand] = []
+        sources: list[int] = []
+        for flow in flows:
+            if flow.dtype not in (FLOAT32, BOOL):
+                operands.append(Operand(flow.shape, flow.constant))
+            elif flow.constant is not None and (sources or not all_constant):
+                operands.append(Operand(flow.shape, flow.constant.astype(self._dtype)))
+            else:
+                sources.append(self.computed(flow))
+                operands.append(Operand(flow.shape, None, sources[-1]))
+        rule = op.rule(operands, attributes, shape, self._dtype)
+        if rule.is_identity:
+            return _Flow(self, shape, FLOAT32, sources[0])
+        if rule.stage is not None:
+            inner, reads, size = rule.stage
+            sources[:reads] = [self.add(inner, tuple(sources[:reads]), (size,)).step]
+        for place in rule.sign_inputs:
+            # Then one split decides both a ReLU and its derivative.
+            while self._steps[sources[place]].rule.keeps_positive:
+                (sources[place],) = self._steps[sources[place]].sources
+        for place in reversed(range(len(sources) * (position >= 0))):
+            source, producer = sources[place], self._steps[sources[place]]
+            merged = rule.absorb(place, producer.rule) if source in self._private else None
+            if merged is not None:
+                rule = merged
+                sources[place : place + 1] = producer.sources
+                self._absorbed.add(source)
+        made = self.add(rule, tuple(sources), shape, position=position)
+        if position >= 0:
+            self._private.add(made.step)
+        return made
+
+    def literal(self, values: Any, dtype: np.dtype) -> _Flow:
+        """A number in an op's definition, such as √½. Only an execution rounds it."""
+        array = np.asarray(values, np.float64 if dtype == FLOAT32 else dtype)
+        if dtype != FLOAT32 or self._real or (array.astype(FLOAT32) == array).all():
+            if not np.isfinite(array).all():
+                raise InputError("bounds through an infinite constant are not supported")
+            return _Flow(self, array.shape, dtype, array)
+        bias = Bias(array.astype(self._dtype).ravel(), roundings=1)
+        return self.add(Affine([], [bias], array.size, self._dtype), (), array.shape)
+
+    def computed(self, flow: _Flow) -> int:
+        if flow.constant is None:
+            return flow.step
+        value = flow.constant.astype(self._dtype).ravel()
+        return self.add(Affine([], [Bias(value)], value.size, self._dtype), (), flow.shape).step
+
+    def add(
+        self,
+        rule: Rule,
+        sources: tuple[int, ...],
+        shape: Shape,
+        context: tuple[int, ...] = (),
+        *,
+        always_rounds: bool = False,
+        position: int = -1,
+    ) -> _Flow:
+        """A step that is no node gets a position after those of all the nodes."""
+        step = Step(rule, sources, shape, position, context, always_rounds or not self._real)
+        if position < 0:
+            step = step._replace(start=self._spare_position)
+            self._spare_position += step.size
+        self._steps.append(step)
+        return _Flow(self, shape, FLOAT32, len(self._steps) - 1)
