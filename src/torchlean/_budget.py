@@ -3,10 +3,10 @@
 import math
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -30,6 +30,20 @@ class OutOfMemory(Exception):
     """Going on would exceed the memory limit."""
 
 
+class Helper(Protocol):
+    """Something that runs tasks beside this process."""
+
+    @property
+    def is_ready(self) -> bool: ...
+
+    @property
+    def load(self) -> int: ...
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]: ...
+
+    def stop(self) -> None: ...
+
+
 def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
@@ -40,22 +54,35 @@ class Budget:
     def __init__(
         self, seconds: float = math.inf, workers: int = 1, memory: float = MEMORY_GB * 1e9
     ) -> None:
+        self.device = "cpu"
+        """Where the search optimises its hints. The checker never leaves the CPU."""
         self._started = time.monotonic()
         self._deadline = self._started + seconds
         self.workers = max(1, int(min(workers, memory / (3 * _PROCESS_BYTES))))
         self.memory = memory - _PROCESS_BYTES * self.workers
         """Bytes left for arrays: half for batches under way, and half for what is stored."""
-        self._pool: list[Worker] | None = None
+        self._pool: list[Helper] | None = None
+        self._borrowed: Sequence[Helper] = ()
+
+    def borrow(self, helpers: Sequence[Helper]) -> None:
+        """More workers, each with as much memory of its own as one here has."""
+        self.memory *= 1 + len(helpers) / self.workers
+        self.workers += len(helpers)
+        self._borrowed = helpers
 
     def __getstate__(self) -> dict[str, Any]:
         """In a worker, it keeps the limits and starts no workers of its own."""
-        return vars(self) | {"_pool": None}
+        left = self._deadline - time.monotonic()  # another machine has another clock
+        return vars(self) | {"_pool": None, "_borrowed": (), "_deadline": left}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _deadline=time.monotonic() + state["_deadline"])
 
     @contextmanager
     def running(self) -> Iterator[None]:
         """Workers may start inside, and are stopped on the way out, whatever the reason."""
         keep_freed_memory()
-        pool: list[Worker] = []
+        pool = list(self._borrowed)
         self._pool = pool
         try:
             # Infinities and NaNs are handled where they matter.
@@ -116,11 +143,11 @@ class Budget:
             else:
                 return
 
-    def _ready_workers(self) -> list[Worker]:
+    def _ready_workers(self) -> list[Helper]:
         """This process counts as a worker, and does everything if no other can be started."""
         if self._pool is None or self.elapsed < _SOLO_SECONDS:
             return []
         with suppress(OSError):
             while len(self._pool) < self.workers - 1:
                 self._pool.append(Worker())
-        return [w for w in self._pool if w.ready.done() and w.ready.exception() is None]
+        return [worker for worker in self._pool if worker.is_ready]

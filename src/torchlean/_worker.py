@@ -50,7 +50,11 @@ class Worker:
         self._resident: dict[int, Resident] = {}
         self._futures: list[Future[Any]] = []
         loaded = [name for name in sys.modules.copy() if name.startswith(_PRELOADED)]
-        self.ready = self.submit(_import_all, loaded)
+        self._started = self.submit(_import_all, loaded)
+
+    @property
+    def is_ready(self) -> bool:
+        return self._started.done() and self._started.exception() is None
 
     @property
     def load(self) -> int:

@@ -64,10 +64,20 @@ def require_choice(name: str, value: str, choices: Any) -> None:
 
 
 def make_budget(
-    timeout: float = math.inf, workers: int | None = None, max_memory: float = MEMORY_GB
+    timeout: float = math.inf,
+    workers: int | None = None,
+    max_memory: float = MEMORY_GB,
+    device: str = "cpu",
 ) -> Budget:
     workers = available_cores() if workers is None else workers
     for name, value in (("timeout", timeout), ("workers", workers), ("max_memory", max_memory)):
         if not isinstance(value, numbers.Real) or not value > 0:
             raise InputError(f"{name} must be a positive number, not {value!r}")
-    return Budget(timeout, workers, max_memory * 1e9)
+    if device == "cpu":
+        return Budget(timeout, workers, max_memory * 1e9)
+    from torchlean.backends import use
+
+    with use(device) as profile:  # raises if it is not there
+        budget = Budget(timeout, workers if profile.device == "cpu" else 1, max_memory * 1e9)
+    budget.device = profile.device
+    return budget

@@ -49,14 +49,17 @@ def verify(
     attack: bool = True,
     workers: int | None = None,
     max_memory: float = MEMORY_GB,
+    device: str = "cpu",
 ) -> Result:
     """Decide whether any input in the property's region reaches its unsafe set.
 
     `model` and `prop` are loaded objects, or paths of a model and a VNN-LIB file. `timeout` is
     in seconds and `max_memory` in GB; `workers` defaults to the number of cores. Without
-    `attack`, only branch and bound looks for counterexamples.
+    `attack`, only branch and bound looks for counterexamples. With `device="cuda"`, one process
+    searches on the GPU; the checker stays on the CPU.
     """
-    return verify_within(make_budget(timeout, workers, max_memory), model, prop, semantics, attack)
+    budget = make_budget(timeout, workers, max_memory, device)
+    return verify_within(budget, model, prop, semantics, attack)
 
 
 def verify_within(
@@ -89,14 +92,14 @@ def decide(
     budget, semantics = judge.budget, judge.semantics
     solver = Solver(judge, attack, report)
     verdict: Verdict = "unknown"
-    reason = wording.too_close(semantics)
     try:
         if first_try is None or judge.submit_point(0, first_try) is None:
             solver.solve()
+        reason = wording.too_close(semantics, solver.outcome())
     except OutOfTime:
-        verdict, reason = "timeout", wording.out_of_time(solver.progress())
+        verdict, reason = "timeout", wording.out_of_time(solver.outcome())
     except (OutOfMemory, MemoryError):
-        reason = wording.out_of_memory(solver.progress())
+        reason = wording.out_of_memory(solver.outcome())
 
     if judge.witness is not None:
         reason = wording.violated(judge.witness, semantics)

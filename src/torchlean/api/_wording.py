@@ -1,5 +1,7 @@
 """Verdicts in plain words."""
 
+import math
+
 from torchlean._types import Semantics
 from torchlean.checker._witness import Witness
 from torchlean.formats._vnnlib_writer import format_number
@@ -25,22 +27,39 @@ def violated(witness: Witness, semantics: Semantics) -> str:
     )
 
 
-def too_close(semantics: Semantics) -> str:
+def too_close(semantics: Semantics, progress: Progress) -> str:
     start = "No proof and no counterexample: at some inputs the margin to the unsafe set is"
+    stopped = f"The search stopped {_so_far(progress)}.{_shortfall(progress)}"
     if semantics == "real":
-        return f"{start} too small, or the values too large, for float64. Try a wider margin."
+        cause = "too small, or the values too large, for float64"
+        return f"{start} {cause}. {stopped} Try a wider margin."
     return (
-        f"{start} within float32 rounding error, or a value may overflow. "
+        f"{start} within float32 rounding error, or a value may overflow or be NaN. {stopped} "
         "Try a wider margin, or real semantics to leave rounding aside."
     )
 
 
 def out_of_time(progress: Progress) -> str:
-    return f"Time ran out {_so_far(progress)}. Try a longer timeout or a smaller input region."
+    blocked = progress.rounding > -progress.bound
+    advice = "a wider margin or real semantics" if blocked else "a smaller input region"
+    return (
+        f"Time ran out {_so_far(progress)}.{_shortfall(progress)} Try a longer timeout or {advice}."
+    )
 
 
 def out_of_memory(progress: Progress) -> str:
-    return f"The memory limit was reached {_so_far(progress)}. Try a higher limit."
+    start = f"The memory limit was reached {_so_far(progress)}."
+    return f"{start}{_shortfall(progress)} Try a higher limit."
+
+
+def _shortfall(progress: Progress) -> str:
+    if not math.isfinite(progress.bound):
+        return ""
+    role = "is" if progress.rounding > -progress.bound else "is not"
+    return (
+        f" The best bound on the margin is {progress.bound:.3g}, and a proof needs it above 0. "
+        f"Rounding costs {progress.rounding:.2g} of it, so it {role} the obstacle."
+    )
 
 
 def _so_far(progress: Progress) -> str:

@@ -27,7 +27,9 @@ class _Embedded(Rule):
     def _spread(self, parts: list[Array]) -> list[Array]:
         for number, (places, size) in enumerate(zip(self._places, self._sizes, strict=True)):
             if places is not None:
-                whole = np.zeros((len(parts[number]), size), parts[number].dtype)
+                whole = np.zeros(
+                    (len(parts[number]), size), parts[number].dtype, like=parts[number]
+                )
                 whole[:, places] = parts[number]
                 parts[number] = whole
         return parts

@@ -198,7 +198,7 @@ class BoundPass:
             step = steps[index]
             weight = pending.pop(index, None)
             if weight is None:
-                weight = np.zeros((len(box), step.size), dtype)
+                weight = np.zeros((len(box), step.size), dtype, like=objective)
             if index in hints.multipliers:
                 total += self._spend(index, box, weight, hints.multipliers[index])
             total -= np.vecdot(np.abs(weight), rows(self.slack[index], box))

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,13 +33,7 @@ _EXIT_STATUS = {"unsat": 0, "sat": 2, "unknown": 3, "timeout": 3}
 @click.option("--no-attack", is_flag=True, help="Leave out the gradient attack.")
 @options.workers
 @options.max_memory
-@click.option(
-    "--device",
-    type=click.Choice(["cpu"]),
-    default="cpu",
-    expose_value=False,
-    help="Where to search.",
-)
+@click.option("--device", default="cpu", metavar="D", help="Where to search: cpu or cuda.")
 @options.as_json
 def verify(
     model: Path,
@@ -49,6 +44,7 @@ def verify(
     no_attack: bool,
     workers: int | None,
     max_memory: float,
+    device: str,
     as_json: bool,
 ) -> int:
     """Prove or refute a property.
@@ -73,7 +69,7 @@ def verify(
         def report(progress: Progress) -> None:
             show(f"{progress.stage}: {progress.cases:,} cases", progress.share)
 
-        budget = make_budget(timeout, workers, max_memory)
+        budget = make_budget(timeout, workers, max_memory, device)
         result = verify_within(budget, model, prop, semantics, not no_attack, report)
     if certificate is not None and result.certificate is not None:
         result.certificate.save(certificate)
@@ -143,6 +139,7 @@ def bounds(model: Path, prop: Path, method: "Method", semantics: "Semantics", as
 )
 @options.max_memory
 @click.option("--certificates", type=options.PATH, metavar="DIR", help="Where to write the proofs.")
+@click.option("--scheduler", metavar="ADDRESS", help="Of a Dask cluster to run on.")
 def suite(
     instances: Path,
     out: Path,
@@ -151,24 +148,36 @@ def suite(
     workers: int | None,
     max_memory: float,
     certificates: Path | None,
+    scheduler: str | None,
 ) -> int:
     """Verify every row of a list.
 
     A row is onnx,vnnlib,seconds, with paths relative to the list. Exits with 1 if a row ended
-    in an error.
+    in an error. If it is stopped, the same command goes on from the rows that are done.
     """
     from torchlean._budget import available_cores
-    from torchlean.suite._run import Settings, run_suite
-    from torchlean.suite._tables import read_instances, write_results
+    from torchlean.suite._cluster import run_on_cluster
+    from torchlean.suite._journal import Journal
+    from torchlean.suite._run import run_here
+    from torchlean.suite._solve import Settings
+    from torchlean.suite._tables import read_instances
 
     rows = [row._replace(timeout=timeout or row.timeout) for row in read_instances(instances)]
     if certificates is not None:
         make_folder(certificates)
     require_writable(out, sparing=[instances])
-    settings = Settings(semantics, workers or available_cores(), max_memory, certificates)
-    with progress_line() as show:
-        outcomes = run_suite(rows, settings, lambda n: show(f"{n} of {len(rows)}", n / len(rows)))
-    write_results(out, outcomes)
+    settings = Settings(semantics, max_memory, certificates)
+    journal = Journal(out, rows, settings)
+    waiting = {row: rows[row] for row in journal.waiting()}
+    if scheduler is None:
+        ends = run_here(waiting, settings, workers or available_cores())
+    else:
+        ends = run_on_cluster(scheduler, waiting, settings)
+    with progress_line() as show, closing(ends):
+        for row, outcome in ends:
+            journal.add(row, outcome)
+            show(f"{len(journal.outcomes)} of {len(rows)}", len(journal.outcomes) / len(rows))
+    outcomes = journal.finish()
     counts = Counter(outcome.verdict for outcome in outcomes)
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in [*_EXIT_STATUS, "error"])
     click.echo(f"{len(rows)} instances in {semantics} semantics: {tally}. Results are in {out}.")

@@ -33,27 +33,29 @@ def torchlean() -> None:
     """
 
 
-def main() -> NoReturn:
+def main(command: click.Command = torchlean, name: str = "torchlean") -> NoReturn:
     # Being told to end cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Our workers are processes; idle BLAS threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.exit(run(sys.argv[1:]))
+    sys.exit(run(sys.argv[1:], command, name))
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(
+    arguments: Sequence[str], command: click.Command = torchlean, name: str = "torchlean"
+) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             # Not Click's own handling: its status 2 for a usage error would read as sat.
-            return int(torchlean.main(command_first(arguments), "torchlean", standalone_mode=False))
+            return int(command.main(command_first(arguments), name, standalone_mode=False))
     except (KeyboardInterrupt, click.Abort):
         _say("interrupted")
         return _INTERRUPTED
     except click.UsageError as error:
-        command = error.ctx.command_path if error.ctx else "torchlean"
-        problem = InputError(f"{error.format_message()} See '{command} --help'.")
+        path = error.ctx.command_path if error.ctx else name
+        problem = InputError(f"{error.format_message()} See '{path} --help'.")
         _say(f"error: {describe(problem)}")
     except Exception as error:
         _say(f"error: {describe(error)}")

@@ -2,13 +2,20 @@
 
 import json
 from collections.abc import Sequence
+from decimal import Context
 from fractions import Fraction
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from torchlean.api._verify import Result
 from torchlean.checker._witness import Witness
 from torchlean.formats._vnnlib_writer import format_number
 from torchlean.ir._graph import CONSTANT, Graph, graph_digest
+
+if TYPE_CHECKING:
+    from torchlean.formats._query import Query
 
 
 def witness_json(witness: Witness) -> dict[str, object]:
@@ -41,6 +48,24 @@ def result_text(result: Result, certificate: Path | None) -> str:
 def _number(value: Fraction) -> str:
     """Short if reading it as a float gives the value back, and exact otherwise."""
     return repr(float(value)) if float(value) == value else format_number(value)
+
+
+def assignment_text(query: "Query", witness: Witness) -> str:
+    """As VNN-LIB 2.0 has it: a header for each variable, and then its values in plain decimals."""
+    exact = np.array(witness._exact_inputs, object)
+    lines = []
+    for item, values in query.assignment(
+        exact if query.semantics == "real" else witness.inputs, witness.outputs
+    ):
+        lines.append(f"{item.name} {item.element_type} [{','.join(map(str, item.shape))}]")
+        lines += map(_plain_decimal, np.ravel(values).tolist())
+    return "\n".join(lines)
+
+
+def _plain_decimal(value: Fraction | float) -> str:
+    top, bottom = value.as_integer_ratio()
+    text = f"{Context(top.bit_length() + bottom.bit_length() + 17).divide(top, bottom):f}"
+    return text if "." in text else f"{text}.0"
 
 
 def graph_text(graph: Graph) -> str:

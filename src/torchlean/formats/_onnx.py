@@ -1,6 +1,6 @@
 """Reading an ONNX model into a Graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,17 @@ from torchlean.ir._graph import Graph
 _DOMAINS = ("", "ai.onnx")
 
 
-def read_onnx(path: FilePath) -> Graph:
+def read_onnx(path: FilePath, hidden: Sequence[str] = ()) -> Graph:
+    """The tensors named in `hidden` become more outputs."""
     data = read_bytes(path)
     with located(path):
-        return parse_onnx(data, Path(path).parent)
+        return parse_onnx(data, Path(path).parent, hidden)
 
 
-def parse_onnx(data: bytes, folder: Path | None = None) -> Graph:
+def parse_onnx(data: bytes, folder: Path | None = None, hidden: Sequence[str] = ()) -> Graph:
     model = parse_model(data)
+    for name in hidden:
+        model.graph.output.add(name=name)
     proto, builder = model.graph, OnnxBuilder()
     opset = max((o.version for o in model.opset_import if o.domain in _DOMAINS), default=1)
     ids: dict[str, int] = {}

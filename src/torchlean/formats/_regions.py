@@ -1,6 +1,6 @@
 """Separating a formula's input boxes from its other constraints."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -37,11 +37,15 @@ class _Conjunction(NamedTuple):
                 rest.append(constraint)
         return _Conjunction(lower, upper, tuple(rest))
 
-    def box(self, size: int) -> tuple[tuple[Fraction, ...], tuple[Fraction, ...]]:
+    def box(
+        self, size: int, input_name: Callable[[int], str]
+    ) -> tuple[tuple[Fraction, ...], tuple[Fraction, ...]]:
         for name, ends in (("lower", self.lower), ("upper", self.upper)):
             if len(ends) < size:
                 index = next(index for index in range(size) if index not in ends)
-                raise InputError(f"X_{index} is unbounded: it has no {name} bound of its own")
+                raise InputError(
+                    f"{input_name(index)} is unbounded: it has no {name} bound of its own"
+                )
         return tuple(map(self.lower.__getitem__, range(size))), tuple(
             map(self.upper.__getitem__, range(size))
         )
@@ -66,7 +70,11 @@ def _box_side(constraint: Constraint | Side) -> Side | None:
 
 
 def build_property(
-    inputs: int, outputs: int, common: Conjunction, choices: Sequence[Conjunction]
+    inputs: int,
+    outputs: int,
+    common: Conjunction,
+    choices: Sequence[Conjunction],
+    input_name: Callable[[int], str] = "X_{}".format,
 ) -> Property:
     """The property `common and (choices[0] or choices[1] or ...)`."""
     shared = _Conjunction({}, {}, ()).joined(common)
@@ -74,11 +82,11 @@ def build_property(
     for choice in choices:
         if any(map(_box_side, choice)):
             conjunction = shared.joined(choice)
-            regions.append(Region(*conjunction.box(inputs), (conjunction.rest,)))
+            regions.append(Region(*conjunction.box(inputs, input_name), (conjunction.rest,)))
         else:
             in_shared_box.append(
                 shared.rest + tuple(c for c in choice if isinstance(c, Constraint))
             )
     if in_shared_box:
-        regions.append(Region(*shared.box(inputs), tuple(in_shared_box)))
+        regions.append(Region(*shared.box(inputs, input_name), tuple(in_shared_box)))
     return Property(inputs, outputs, tuple(regions))

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import re
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
 from typing import TypeAlias
@@ -36,9 +37,16 @@ def read_vnnlib(path: FilePath) -> Property:
 
 
 def parse_vnnlib(text: str) -> Property:
+    return property_of(parse_expressions(text), "X_{}".format)
+
+
+def property_of(
+    commands: Iterable[tuple[int, tuple[Expression, ...]]], input_name: Callable[[int], str]
+) -> Property:
+    """From commands, each with its line."""
     reader = _Reader()
     assertions = []
-    for line, command in parse_expressions(text):
+    for line, command in commands:
         try:
             match command:
                 case ("declare-const", str(name), sort) | ("declare-fun", str(name), (), sort):
@@ -46,7 +54,7 @@ def parse_vnnlib(text: str) -> Property:
                 case ("assert", formula):
                     assertions.append(reader.formula(formula, True))
                 case ("vnnlib-version" | "declare-network", *_):
-                    raise InputError("this is VNN-LIB 2.0; only 1.0 is supported")
+                    raise InputError("this is VNN-LIB 2.0; use the command torchlean-vnnlib")
                 case (head, *_) if head in _IGNORED:
                     pass
                 case _:
@@ -56,7 +64,7 @@ def parse_vnnlib(text: str) -> Property:
     # Most assertions are plain bounds, which need not be copied into every disjunct.
     common = tuple(item for options in assertions if len(options) == 1 for item in options[0])
     choices = _conjoin([options for options in assertions if len(options) > 1])
-    return build_property(reader.count("X"), reader.count("Y"), common, choices)
+    return build_property(reader.count("X"), reader.count("Y"), common, choices, input_name)
 
 
 class _Reader:
@@ -65,7 +73,7 @@ class _Reader:
         # Large files repeat the same few comparisons in thousands of disjuncts.
         self._at_most = functools.cache(self._constraint)
         self._short_formula = functools.cache(self._formula)
-        self._moderate = functools.cache(lambda text: _require_moderate_value(_fraction(text)))
+        self._moderate = functools.cache(lambda text: _require_moderate_value(fraction_of(text)))
 
     def declare(self, name: str, sort: Expression) -> None:
         match = _VARIABLE.fullmatch(name)
@@ -141,7 +149,7 @@ class _Reader:
             case str(name) if name in self._variables:
                 return {self._variables[name]: _ONE}
             case str(text):
-                return {None: Constant.of(_fraction(text))}
+                return {None: Constant.of(fraction_of(text))}
             case ("+", *operands) if operands:
                 return _sum([self._linear(operand) for operand in operands])
             case ("-", operand):
@@ -163,7 +171,7 @@ class _Reader:
         raise InputError(f"expected a number, a variable or arithmetic: {show(expression)}")
 
 
-def _fraction(text: str) -> Fraction:
+def fraction_of(text: str) -> Fraction:
     match = _NUMBER.fullmatch(text)
     if match is None:
         raise InputError(f"'{show(text)}' is neither a number nor a declared variable")

@@ -102,18 +102,19 @@ class Convolution(LinearMap):
             if self._work[0] > _WORTH_COMPILING:
                 return (self._spreading if to_image else self._gathering)(rows)
         size = max(_BLOCK_BYTES // (math.prod(self._windows) * rows.itemsize), _LEAST_ROWS)
+        size = size if isinstance(rows, np.ndarray) else len(rows)  # a GPU wants all at once
         shape, direction = (
             (self._image, self._spread) if to_image else (self._filtered, self._gather)
         )
-        result = np.empty((len(rows), math.prod(shape)), rows.dtype)
+        result = np.empty((len(rows), math.prod(shape)), rows.dtype, like=rows)
         for first in range(0, len(rows), size):
-            block = np.ascontiguousarray(rows[first : first + size].T)
+            block = rows[first : first + size].T.copy()
             result[first : first + size] = direction(block, weights).reshape(-1, block.shape[1]).T
         return result
 
     def _gather(self, block: Array, weights: Array) -> Array:
         image = block.reshape(*self._image, -1)
-        windows = np.zeros((*self._windows, block.shape[1]), block.dtype)
+        windows = np.zeros((*self._windows, block.shape[1]), block.dtype, like=block)
         for part, pixels in self._copies:
             windows[part] = image[pixels]
         filtered: Array = weights @ windows.reshape(self.batch, len(weights), weights.shape[2], -1)
@@ -124,7 +125,7 @@ class Convolution(LinearMap):
         # BLAS is slow at products of one term.
         products = weights.mT * grouped if weights.shape[1] == 1 else weights.mT @ grouped
         windows = products.reshape(*self._windows, -1)
-        image = np.zeros((*self._image, block.shape[1]), block.dtype)
+        image = np.zeros((*self._image, block.shape[1]), block.dtype, like=block)
         for part, pixels in self._copies:
             image[pixels] += windows[part]
         return image

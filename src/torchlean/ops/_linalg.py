@@ -137,7 +137,7 @@ def _product(
     assert right.constant is not None
     weights = right.constant.mT if swap_right else right.constant
     part = Product(
-        weights=np.ascontiguousarray(weights * factor),
+        weights=weights * factor,
         roundings=1 if factor == 1 else 2,
         factor=factor,
         input_shape=_swapped(left.shape, swap_left),

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 
@@ -29,6 +29,9 @@ class LinearMap(ABC):
 
     is_dot: ClassVar[bool] = False
     is_local: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "weights", _frozen(self.weights))
 
     @abstractmethod
     def apply(self, inputs: Array, weights: Array) -> Array: ...
@@ -175,7 +178,7 @@ class _Totals:
         if self._table is not None:
             laid_out = terms.take(self._table[0], 1)
             laid_out *= self._table[1]
-            return laid_out[:, 0] if self.most == 1 else np.asarray(laid_out.sum(1))
+            return cast(Array, laid_out[:, 0] if self.most == 1 else laid_out.sum(1))
         total = np.zeros(len(terms) * self._size, terms.dtype)
         # NumPy has a fast path for one axis only.
         places = np.arange(len(terms))[:, None] * self._size + self._index
@@ -205,7 +208,7 @@ class Product(LinearMap):
 
     @cached_property
     def _transposed(self) -> Array:
-        return np.ascontiguousarray(self.weights.mT)
+        return _frozen(self.weights.mT)
 
     def apply(self, inputs: Array, weights: Array) -> Array:
         matrices = _unflatten(inputs, self._aligned_input_shape, self.swap_input)
@@ -219,6 +222,14 @@ class Product(LinearMap):
         if repeated:
             product = product.sum(repeated, keepdims=True)
         return _flatten(product, self.swap_input)
+
+
+def _frozen(weights: Array) -> Array:
+    """Contiguous and read-only, which lets a GPU keep its copy."""
+    if weights.base is not None or weights.flags.writeable or not weights.flags.c_contiguous:
+        weights = np.array(weights, order="C")
+        weights.setflags(write=False)
+    return weights
 
 
 def _multiply(matrices: Array, weights: Array) -> Array:

@@ -4,6 +4,7 @@ The gradient of a bound in its hints is one forward run of the relaxed program a
 so no automatic differentiation is needed.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -94,9 +95,12 @@ class Evaluation(NamedTuple):
     slope_gradients: dict[int, Array]
 
 
-def evaluate(bounds: BoundPass, batch: Rows) -> Evaluation:
+def evaluate(
+    bounds: BoundPass, batch: Rows, place: Callable[[Array], Array] = np.asarray
+) -> Evaluation:
+    """`place` puts an array where the tables of `bounds` are."""
     steps = bounds.program.steps
-    objective = scatter(batch.elements, batch.weights, steps[batch.last].size)
+    objective = place(scatter(batch.elements, batch.weights, steps[batch.last].size))
     bound, weights = bounds.backward(batch.last, batch.box, objective, batch.hints, keep=True)
     lower, upper = (rows(side, batch.box) for side in bounds.bounds[0])
     point = np.sign(weights[0])
@@ -118,6 +122,7 @@ def ascend(
     bounds: BoundPass, batch: Rows, iterations: int, enough: float
 ) -> tuple[Rows, Evaluation]:
     """The best hints that Adam meets. A row stops once its bound exceeds `enough`."""
+    device, place = _where_to_iterate(bounds)
     best, _ = batch.packed()
     best_bound = np.full(len(batch.box), -np.inf)
     vector, row = batch.packed()
@@ -126,9 +131,9 @@ def ascend(
     row_at, entry_at = np.arange(len(batch.box)), np.arange(len(vector))
     mean, square, previous = np.zeros((3, len(vector)), vector.dtype)
     for iteration in range(1, iterations + 1):
-        found = evaluate(bounds, active)
+        found = evaluate(device, active, place)
         if iteration == 1 and (len(vector) == len(batch.box) or (found.bound > enough).all()):
-            return batch, found
+            return batch, found if device is bounds else evaluate(bounds, batch)
         improved = found.bound > best_bound[row_at]
         best_bound[row_at[improved]] = found.bound[improved]
         changed = np.flatnonzero(improved[row])
@@ -164,11 +169,19 @@ def ascend(
     return batch, evaluate(bounds, batch)
 
 
+def _where_to_iterate(bounds: BoundPass) -> tuple[BoundPass, Callable[[Array], Array]]:
+    if bounds.budget.device == "cpu":
+        return bounds, np.asarray
+    from torchlean.search._device import on_card
+
+    return on_card(bounds)
+
+
 def _step_limits(batch: Rows, found: Evaluation) -> tuple[Array, Array, Array]:
     """Each entry's learning rate, and the ends of its range."""
     pieces = [np.broadcast_to([[_SLOPE_RATE], [0], [1]], (3, batch.multiplier_span().start))]
     for step, entries in batch.hints.multipliers.items():
-        size = np.abs(found.weights.get(step, found.weights[0]))
+        size = np.abs(np.asarray(found.weights.get(step, found.weights[0])))
         typical = size.sum(1) / np.maximum(np.count_nonzero(size, axis=1), 1)
         rate = _MULTIPLIER_RATE * np.where(typical > 0, typical, np.abs(found.bound))[entries.row]
         ends = np.where(batch.sides[step] & [[UPPER], [LOWER]], [[-np.inf], [np.inf]], 0)

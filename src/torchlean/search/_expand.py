@@ -31,6 +31,8 @@ class Expansion(NamedTuple):
     left: Batch
     """The cases still open, worst bound first, as their halves will inherit them."""
     bound: Array
+    rounding: float
+    """How much of the worst bound is owed to rounding."""
     splits: Splits
     leads: Leads
     seconds: float
@@ -50,6 +52,7 @@ class _Round:
         self._memory = Memory(*(table.copy() for table in batch.memory))
         self._claims: list[Claims] = []
         self._blames: list[Blame] = []
+        self._rounding = 0.0
 
     def run(self) -> Expansion:
         started = time.monotonic()
@@ -82,6 +85,7 @@ class _Round:
             float(np.exp2(-batch.depth[~still_open.any(1)]).sum()),
             after.take(box[worst]),
             bound[worst],
+            self._rounding,
             splits,
             self._leads(box[failed], point[failed]),
             time.monotonic() - started,
@@ -136,7 +140,12 @@ class _Round:
         if not len(worst):
             return Splits(worst, worst, worst, worst > 0)
         bounds, box, on_inputs = self._bounds, self._box[worst], self._effort.split_inputs
-        scores = score(bounds, box, evaluate(bounds, self._rows(worst)), self._blames, on_inputs)
+        found = evaluate(bounds, self._rows(worst))
+        charges = (
+            (np.abs(w[0]), rows(bounds.slack[s], box[:1])[0]) for s, w in found.weights.items() if s
+        )
+        self._rounding = float(sum(weight @ slack for weight, slack in charges))
+        scores = score(bounds, box, found, self._blames, on_inputs)
         return (split_inputs if on_inputs else split_neurons)(bounds, box, scores)
 
     def _leads(self, box: Array, points: Array) -> Leads:

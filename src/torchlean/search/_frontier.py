@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -67,7 +68,7 @@ class Frontier:
         self.count = 0
         self._room = room
         self._deepest_first = False
-        self._heap: list[tuple[float, int, Batch]] = []
+        self._heap: list[tuple[float, int, Batch, float]] = []
         self._serial = itertools.count()
 
     def push(self, batch: Batch, bound: float) -> None:
@@ -75,9 +76,12 @@ class Frontier:
         self.count += len(batch.depth)
         if self.nbytes > self._room and not self._deepest_first:
             self._deepest_first = True
-            self._heap = sorted((0.0, serial, old) for _, serial, old in self._heap)
+            self._heap = sorted((0.0, *entry[1:]) for entry in self._heap)
         key = 0.0 if self._deepest_first else bound
-        heapq.heappush(self._heap, (key, -next(self._serial), batch))
+        heapq.heappush(self._heap, (key, -next(self._serial), batch, bound))
+
+    def lowest(self) -> float:
+        return min((entry[3] for entry in self._heap), default=math.inf)
 
     def pop(self, wanted: int) -> Batch | None:
         """Whole batches, one at least, while they hold no more than `wanted` cases."""

@@ -28,6 +28,7 @@ class Prover:
         self.tree = Tree(len(goal.regions))
         self.share = 0.0
         self.seconds = 0.0
+        self._latest = -np.inf, 0.0
         self.open_clauses = np.arange(len(goal.members))
         self._reset(goal)
         self._rounds = self._from_roots(Cases.roots(goal, 0))
@@ -43,6 +44,16 @@ class Prover:
     def nbytes(self) -> int:
         # Laying the tree out as a certificate takes several times its own size.
         return self._frontier.nbytes + 5 * self.tree.nbytes
+
+    def shortfall(self) -> tuple[float, float]:
+        """The lowest bound of an open case, and what rounding cost the latest one's worst."""
+        bound, rounding = self._latest
+        return min(self._frontier.lowest(), bound), rounding
+
+    def _note(self, found: Expansion) -> None:
+        self.seconds += found.seconds
+        if found.left:
+            self._latest = float(found.bound[0]), found.rounding
 
     def advance(self) -> Leads | None:
         """Do one round, if any is left."""
@@ -78,7 +89,7 @@ class Prover:
             return
         for effort in self._strategy.root:
             found = expand(self._goal, self._budget, effort, self._batch(roots))
-            self.seconds += found.seconds
+            self._note(found)
             is_left = np.isin(roots.nodes, found.left.cases.nodes)
             if found.left:
                 self.open_clauses = np.flatnonzero(found.left.cases.open.any(0))
@@ -99,7 +110,7 @@ class Prover:
 
         work = partial(expand, self._goal, self._budget, self._strategy.below)
         for count, found in enumerate(self._budget.drain(take, work), 1):
-            self.seconds += found.seconds
+            self._note(found)
             self._absorb(found)
             if count % _POINT_TEST_PERIOD == 0 and found.left and not self.stuck:
                 lower, upper = found.left.cases.boxes.bounds[0]

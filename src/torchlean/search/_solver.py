@@ -37,6 +37,10 @@ class Progress(NamedTuple):
     cases: int
     share: float
     """Of the search tree that is closed."""
+    bound: float = -math.inf
+    """The lowest of an open case. A proof needs all to be positive."""
+    rounding: float = 0.0
+    """What the envelopes cost such a bound."""
 
 
 @dataclass
@@ -93,6 +97,13 @@ class Solver:
         share = sum(task.leader().share for task in self._tasks) / len(self._judge.prop.regions)
         cases = sum(prover.tree.size for task in self._tasks for prover in task.provers)
         return Progress(stage, cases, min(share, 1.0))
+
+    def outcome(self) -> Progress:
+        """The progress, with how far it is from a proof."""
+        unfinished = (t for t in self._tasks if t.leader().stuck or not t.leader().finished)
+        best = (max(prover.shortfall() for prover in task.provers) for task in unfinished)
+        bound, rounding = min(best, default=(-math.inf, 0.0))
+        return self.progress()._replace(bound=bound, rounding=rounding)
 
     def _goal(self, group: range, arithmetic: Arithmetic) -> Goal:
         return Goal(self._network(arithmetic), *self._judge.prop.regions[group.start : group.stop])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._errors import InputError, located
-from torchlean._files import read_text, write_bytes
+from torchlean._files import read_text
 
 
 class Instance(NamedTuple):
@@ -66,9 +66,9 @@ def _instance(cells: list[str], folder: Path) -> Instance:
     return Instance(onnx, vnnlib, timeout, folder)
 
 
-def write_results(path: Path, outcomes: Sequence[Outcome]) -> None:
+def format_results(outcomes: Sequence[Outcome], header: bool = True) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(Outcome._fields)
+    writer.writerows([Outcome._fields] * header)
     writer.writerows(outcome._replace(seconds=round(outcome.seconds, 3)) for outcome in outcomes)
-    write_bytes(path, text.getvalue().encode())
+    return text.getvalue()
