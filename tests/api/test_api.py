@@ -3,6 +3,7 @@ import pytest
 from models import DEMO, graph, mlp, node, prop, random_layers
 
 import torchlean as tl
+from torchlean._budget import OutOfTime
 
 BRAKE = DEMO / "brake.onnx"
 SAFE = DEMO / "within_40m.vnnlib"
@@ -131,3 +132,17 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(manual.split("```python")[1].split("```")[0], {})
     assert tl.load("copy.vnnlib") == tl.load(SAFE)
+
+
+@pytest.mark.parametrize(("offset", "role"), [(0, "is not"), (1e6, "is")])
+def test_a_timeout_says_whether_rounding_is_the_obstacle(offset, role, monkeypatch):
+    def out_of_time(*_):
+        raise OutOfTime
+
+    # relu(x) − relu(x) is 0, which a relaxation cannot see.
+    graph = tl.trace(lambda x: (x.relu() + offset) - x.relu() - offset, np.ones(1, "f4"))
+    monkeypatch.setattr("torchlean.search._prover.Prover._branch", out_of_time)
+    result = tl.verify(graph, prop([-0.2], [0.2], 1, "(>= Y_0 0.05)"), attack=False)
+    assert result.verdict == "timeout"
+    assert "The best bound on the margin is -" in result.reason
+    assert f"so it {role} the main obstacle" in result.reason

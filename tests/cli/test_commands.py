@@ -16,7 +16,7 @@ def cli(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     files = {
         "celu.onnx": model([node("Celu", "x", name="gate")], (2,)),
-        "ratio.onnx": model([node("Div", "x x")], (2,)),
+        "ratio.onnx": model([node("Pow", "x x")], (2,)),
         "nan.onnx": mlp_model([([[np.nan, 0], [0, 0]], [0, 0])]),
         "huge.onnx": mlp_model([([[3e38, 0], [0, 0]], [0, 0])]),
         "narrow.vnnlib": vnnlib([0], [1], 2).encode(),
@@ -95,7 +95,7 @@ def test_inspect_and_help(cli):
         ("verify brake.onnx within_40m.vnnlib --fast", "--fast"),
         ("verify brake.onnx within_40m.vnnlib --timeout nan", "not a positive number"),
         ("verify brake.onnx within_40m.vnnlib --workers 0", "--workers"),
-        ("verify brake.onnx within_40m.vnnlib --device cuda", "--device"),
+        ("verify brake.onnx within_40m.vnnlib --device banana", "unknown device"),
         ("verify brake.onnx within_40m.vnnlib --certificate no/p.cert", "there is no folder no"),
         (
             "verify brake.onnx within_40m.vnnlib --certificate brake.onnx",
@@ -105,7 +105,7 @@ def test_inspect_and_help(cli):
         ("verify within_40m.vnnlib brake.onnx", "within_40m.vnnlib: not an ONNX model"),
         ("verify brake.onnx brake.onnx", "brake.onnx: line 1"),
         ("verify celu.onnx within_40m.vnnlib", "celu.onnx: node 'gate' (Celu)"),
-        ("verify ratio.onnx within_40m.vnnlib", "ratio.onnx: node 'y' (div)"),
+        ("verify ratio.onnx within_40m.vnnlib", "ratio.onnx: node 'y' (pow)"),
         ("verify nan.onnx within_40m.vnnlib", "'w0' holds NaN"),
         ("verify brake.onnx narrow.vnnlib", "narrow.vnnlib: the property does not fit the model"),
         ("verify brake.onnx open.vnnlib", "open.vnnlib: X_1 is unbounded"),

@@ -85,11 +85,11 @@ def test_a_model_that_was_read_is_written_as_it_was(suffix, tmp_path):
     assert [node.name for node in again.nodes] == [node.name for node in graph.nodes]
 
 
-def test_an_op_without_bounds_is_read_and_then_refused_by_name(tmp_path):
-    tl.save(tl.trace(cnn(), IMAGE), tmp_path / "m.onnx")
-    unsafe = prop(IMAGE.ravel(), IMAGE.ravel(), 32, "(>= Y_0 0)")
-    with pytest.raises(tl.InputError, match=r"node 'conv_\d+' \(conv\): .* not supported"):
-        tl.verify(tmp_path / "m.onnx", unsafe)
+def test_a_cnns_certificate_checks_against_its_file(tmp_path):
+    graph = tl.trace(cnn(), IMAGE)
+    tl.save(graph, tmp_path / "m.onnx")
+    unsafe = prop(IMAGE.ravel() - 1e-3, IMAGE.ravel() + 1e-3, 32, "(>= Y_0 100)")
+    assert tl.check(tmp_path / "m.onnx", unsafe, tl.verify(graph, unsafe).certificate)
 
 
 def test_the_source_is_a_module_that_trains(tmp_path):

@@ -122,8 +122,19 @@ def second_derivative(function):
     return tl.grad(lambda x: tl.grad(lambda v: function(v).sum())(x).sum())
 
 
+MASK = np.float32([[0, -np.inf, 1], [-np.inf, -np.inf, 0], [-np.inf] * 3])
 MODELS = {
     "attention": (nn.TransformerEncoderLayer(4, 2, 6, dropout=0, batch_first=True), (1, 3, 4)),
+    "causal attention": (
+        lambda x: nn.scaled_dot_product_attention(x, x, x, is_causal=True),
+        (3, 2),
+    ),
+    "added mask": (lambda x: nn.scaled_dot_product_attention(x, x, x, MASK), (3, 2)),
+    "wide masked softmax": (
+        lambda x: x.masked_fill(np.arange(150) % 50 > 0, -np.inf).softmax(),
+        (150,),
+    ),
+    "pooling's slope": (tl.grad(lambda x: nn.avg_pool(x, 2, 1).square().sum()), (1, 1, 4)),
     "lstm": (nn.LSTM(2, 2), (2, 1, 2)),
     "group norm": (nn.GroupNorm(2, 4), (1, 4, 3)),
     "tanh twice over": (second_derivative(lambda x: (x * 2).tanh()), (3,)),
@@ -149,3 +160,19 @@ def test_layers_and_derivatives_are_enclosed_closely(name, method):
     )
     assert ((lower <= runs) & (runs <= upper)).all()
     assert (upper - lower).sum() < 3 * np.ptp(runs, axis=0).sum()
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x + MASK, "only as a fixed mask"),
+        (lambda x: (x + MASK).exp(), "only as a fixed mask"),
+        (lambda x: (x - MASK).softmax(0), "only as a fixed mask"),
+        (lambda x: x.where(x > 0, -np.inf).softmax(), "only as a fixed mask"),
+        (lambda x: (x + MASK).softmax(), "all the scores of a row are masked"),
+    ],
+)
+def test_other_infinities_are_refused(function, message):
+    x = np.ones((3, 3), "f4")
+    with pytest.raises(tl.InputError, match=message):
+        tl.bounds(tl.trace(function, x), x, x)

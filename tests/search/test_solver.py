@@ -126,7 +126,7 @@ def test_workers_share_the_search_and_the_check(monkeypatch):
 
     def patient(budget):
         ready(budget)
-        return [worker for worker in budget._pool or [] if not worker.ready.result()]
+        return [worker for worker in budget._pool or [] if not worker._started.result()]
 
     monkeypatch.setattr("torchlean._budget._SOLO_SECONDS", 0)
     monkeypatch.setattr("torchlean._budget._MOST_PORTIONS", 10**6)

@@ -29,7 +29,7 @@ def violated(witness: Witness, semantics: Semantics) -> str:
 
 def too_close(semantics: Semantics, progress: Progress) -> str:
     start = "No proof and no counterexample: at some inputs the margin to the unsafe set is"
-    stopped = f"The search stopped {_so_far(progress)}.{_shortfall(progress)}"
+    stopped = f"The search stopped {_so_far(progress)}.{_best_bound(progress)}"
     if semantics == "real":
         cause = "too small, or the values too large, for float64"
         return f"{start} {cause}. {stopped} Try a wider margin."
@@ -40,7 +40,7 @@ def too_close(semantics: Semantics, progress: Progress) -> str:
 
 
 def out_of_time(progress: Progress) -> str:
-    blocked = progress.rounding > -progress.bound
+    blocked = _is_blocked(progress)
     advice = "a wider margin or real semantics" if blocked else "a smaller input region"
     return (
         f"Time ran out {_so_far(progress)}.{_shortfall(progress)} Try a longer timeout or {advice}."
@@ -52,14 +52,20 @@ def out_of_memory(progress: Progress) -> str:
     return f"{start}{_shortfall(progress)} Try a higher limit."
 
 
-def _shortfall(progress: Progress) -> str:
+def _is_blocked(progress: Progress) -> bool:
+    return progress.rounding > -progress.bound / 2
+
+
+def _best_bound(progress: Progress) -> str:
     if not math.isfinite(progress.bound):
         return ""
-    role = "is" if progress.rounding > -progress.bound else "is not"
-    return (
-        f" The best bound on the margin is {progress.bound:.3g}, and a proof needs it above 0. "
-        f"Rounding costs {progress.rounding:.2g} of it, so it {role} the obstacle."
-    )
+    return f" The best bound on the margin is {progress.bound:.3g}, and a proof needs it above 0."
+
+
+def _shortfall(progress: Progress) -> str:
+    role = "is" if _is_blocked(progress) else "is not"
+    cost = f" Rounding costs {progress.rounding:.2g} of it, so it {role} the main obstacle."
+    return _best_bound(progress) and _best_bound(progress) + cost
 
 
 def _so_far(progress: Progress) -> str:

@@ -25,9 +25,10 @@ class Sides(NamedTuple):
         return Sides(self.box[index], self.element[index], self.is_upper[index])
 
 
-def rows(table: Array, index: Array) -> Array:
+def rows(table: Array, index: Array | int) -> Array:
     """Rows of a table, which stays as it is if all rows share one."""
-    return table if len(table) == 1 else table.take(index, axis=0)
+    taken: Array = table if len(table) == 1 else table.take(index, axis=0)
+    return taken
 
 
 def pick(table: Array, box: Array, element: Array) -> Array:

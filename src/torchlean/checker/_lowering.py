@@ -18,6 +18,8 @@ from torchlean.ops._rule import Rule
 from torchlean.ops._stages import STAGES
 from torchlean.storage._scalars import BOOL, FLOAT32, DType, is_discrete
 
+_ONLY_MASKS = "an infinite value is supported only as a fixed mask on the scores of a softmax"
+
 
 def lower(graph: Graph, semantics: Semantics, arithmetic: Arithmetic = RIGOROUS) -> Program:
     require_subnormals()
@@ -41,7 +43,7 @@ def _require_finite_float32(graph: Graph) -> None:
         if node.dtype != "float32":
             found = f"{graph._label(index)} has type {node.dtype}"
             raise InputError(f"{found}; only float32 can be bounded")
-        if value is not None and not np.isfinite(value).all():
+        if value is not None and not (value < np.inf).all():
             kind = "NaN" if np.isnan(value).any() else "infinite"
             raise InputError(f"the constant '{node.name or index}' holds {kind} values")
 
@@ -49,7 +51,7 @@ def _require_finite_float32(graph: Graph) -> None:
 class _Flow(Flow):
     """A step's value, or a constant."""
 
-    __slots__ = ("constant", "dtype", "lowering", "shape", "step", "switch")
+    __slots__ = ("constant", "dtype", "lowering", "masked", "shape", "step", "switch")
     dtype: np.dtype
 
     def __init__(
@@ -57,6 +59,9 @@ class _Flow(Flow):
     ) -> None:
         self.lowering, self.shape, self.dtype, self.switch = lowering, shape, dtype, None
         self.step, self.constant = (source, None) if isinstance(source, int) else (-1, source)
+        self.masked = None
+        if self.constant is not None and (masked := self.constant == -np.inf).any():
+            self.masked = masked
 
     def _emit(self, op: str, operands: Sequence[Self], attributes: Mapping[str, Any]) -> Any:
         return self.lowering.apply(OPS[op], operands, attributes)
@@ -73,11 +78,24 @@ class _Flow(Flow):
         source, *others = map(self.lowering.computed, (self, *context))
         return self.lowering.add(rule, (source,), self.shape, tuple(others), always_rounds=True)
 
+    def unmasked(self) -> Self:
+        if self.constant is None:
+            return type(self)(self.lowering, self.shape, self.dtype, self.step)
+        finite = self.constant if self.masked is None else np.where(self.masked, 0, self.constant)
+        return type(self)(self.lowering, self.shape, self.dtype, finite)
+
     def typed(self, dtype: np.dtype, switch: Self | None = None) -> Self:
         source = self.step if self.constant is None else self.constant.astype(np.float64)
         made = type(self)(self.lowering, self.shape, dtype, source)
         made.switch = switch
         return made
+
+
+def _mask_of(flow: _Flow) -> Array | None:
+    """An operand that chooses or indexes stands for itself, if it is a constant."""
+    if flow.dtype != FLOAT32:
+        return flow.constant
+    return np.zeros(flow.shape, bool) if flow.masked is None else flow.masked
 
 
 class _Lowering:
@@ -141,8 +159,10 @@ class _Lowering:
         shape = op.shape([operand.shape for operand in operands], attributes)
         dtype = np.dtype(op.dtype([operand.dtype for operand in operands], attributes))
         values = [operand.constant for operand in operands if operand.constant is not None]
-        if len(values) == len(operands) and (op.moves_only or dtype == BOOL) and position < 0:
+        if len(values) == len(operands) and (op.moves_only or dtype == BOOL or op.name == "where"):
             return _Flow(self, shape, dtype, np.asarray(op.evaluate(values, attributes)))
+        if any(operand.masked is not None for operand in operands):
+            return self._with_masks(op, operands, attributes, position)
         if op.name in STAGES:
             outer, self._real = self._real, True
             staged = STAGES[op.name](*operands, **attributes)
@@ -154,6 +174,21 @@ class _Lowering:
         if dtype != FLOAT32 and not (op.moves_only and dtype == BOOL):
             raise InputError(f"bounds through {op.name} of {dtype} are not supported")
         return self._by_rule(op, operands, attributes, shape, position).typed(dtype)
+
+    def _with_masks(
+        self, op: Op, operands: Sequence[_Flow], attributes: Attributes, position: int
+    ) -> _Flow:
+        """Where an element is −∞, its step holds some finite number, and a mask says so."""
+        finite = [operand.unmasked() for operand in operands]
+        masks = [_mask_of(operand) for operand in operands]
+        if op.name == "softmax":
+            return self.apply(op, finite, {**attributes, "masked": masks[0]}, position)
+        if not (op.moves_only or op.name in ("add", "where")) or any(m is None for m in masks):
+            raise InputError(_ONLY_MASKS)
+        result = self.apply(op, finite, attributes, position).unmasked()
+        masked = np.asarray(op.evaluate([m for m in masks if m is not None], attributes))
+        result.masked = masked if masked.any() else None
+        return result
 
     def _checked(self, flow: Any, shape: Shape, dtype: np.dtype) -> _Flow:
         if not isinstance(flow, _Flow) or (flow.shape, flow.dtype) != (shape, dtype):
@@ -203,13 +238,13 @@ class _Lowering:
         """A number in an op's definition, such as √½. Only an execution rounds it."""
         array = np.asarray(values, np.float64 if dtype == FLOAT32 else dtype)
         if dtype != FLOAT32 or self._real or (array.astype(FLOAT32) == array).all():
-            if not np.isfinite(array).all():
-                raise InputError("bounds through an infinite constant are not supported")
             return _Flow(self, array.shape, dtype, array)
         bias = Bias(array.astype(self._dtype).ravel(), roundings=1)
         return self.add(Affine([], [bias], array.size, self._dtype), (), array.shape)
 
     def computed(self, flow: _Flow) -> int:
+        if flow.masked is not None:
+            raise InputError(_ONLY_MASKS)
         if flow.constant is None:
             return flow.step
         value = flow.constant.astype(self._dtype).ravel()

@@ -36,8 +36,9 @@ def _answer(model: Path, prop: Path, seconds: float) -> str:
     budget = make_budget(seconds)
     query = read_query(prop, model) if is_query(read_text(prop)) else None
     # Whatever the query declares, a witness is replayed in float32.
-    problem = (model, prop) if query is None else (query.graph, query.prop)
-    result = verify_within(budget, *problem, "float32")
+    result = verify_within(
+        budget, query.graph if query else model, query.prop if query else prop, "float32"
+    )
     witness = result.witness
     if witness is None:
         return result.verdict

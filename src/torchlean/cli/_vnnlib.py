@@ -37,7 +37,9 @@ def solver() -> None:
 @solver.command()
 @click.argument("query", type=options.PATH)
 @click.option("--network", "networks", multiple=True, metavar="NAME=FILE", help="An ONNX model.")
-@click.option("--timeout", type=click.IntRange(1), metavar="S", help="In seconds; none by default.")
+@click.option(
+    "--timeout", type=options.Positive(), metavar="S", help="In seconds; none by default."
+)
 @click.option(
     "--serialise-assignments",
     "folder",
@@ -45,7 +47,9 @@ def solver() -> None:
     metavar="DIR",
     help="Write a witness there, as NAME.pb for each variable, instead of printing it.",
 )
-def verify(query: Path, networks: tuple[str, ...], timeout: int | None, folder: Path | None) -> int:
+def verify(
+    query: Path, networks: tuple[str, ...], timeout: float | None, folder: Path | None
+) -> int:
     """Print sat, unsat, unknown or timed-out; after sat, the value of each variable."""
     from torchlean._files import make_folder, write_bytes
     from torchlean.api._arguments import make_budget
@@ -60,7 +64,7 @@ def verify(query: Path, networks: tuple[str, ...], timeout: int | None, folder: 
     budget = make_budget(timeout or math.inf)
     read = read_query(query, {name: Path(file) for name, file in pairs})
     result = verify_within(budget, read.graph, read.prop, read.semantics)
-    lines = ["timed-out" if result.verdict == "timeout" else result.verdict]
+    lines: list[str] = ["timed-out" if result.verdict == "timeout" else result.verdict]
     if result.witness is not None and folder is None:
         lines.append(assignment_text(read, result.witness))
     elif result.witness is not None and folder is not None:

@@ -73,7 +73,7 @@ def read_query(path: FilePath, models: Mapping[str, Path] | Path) -> Query:
     with located(path):
         terms = Assertions(assertions, semantics)
         inputs = {item.name: item.shape for item in declarations if item.role == "input"}
-        builder, outputs = GraphBuilder(), {}
+        builder, outputs = GraphBuilder(), dict[str, Symbol]()
         fed = terms.inputs(builder, inputs)
         for name, network in networks.items():
             results = builder.inline(graphs[name], [fed[i.name] for i in network.having("input")])
@@ -85,7 +85,7 @@ def read_query(path: FilePath, models: Mapping[str, Path] | Path) -> Query:
 
 def _commands(text: str) -> tuple[dict[str, _Network], list[tuple[int, Expression]]]:
     networks: dict[str, _Network] = {}
-    assertions = []
+    assertions: list[tuple[int, Expression]] = []
     if not is_query(text):
         raise InputError(f"it must start with (vnnlib-version <{VERSION}>)")
     for line, command in parse_expressions(text):

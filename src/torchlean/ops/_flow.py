@@ -35,6 +35,8 @@ class Flow(Value):
     __slots__ = ()
 
     constant: Array | None
+    masked: Array | None
+    """Where it is −∞."""
     switch: "Self | None"
     """Of a truth value: a tensor that is positive exactly where it is true, if one is known."""
 

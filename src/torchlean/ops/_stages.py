@@ -18,6 +18,7 @@ from torchlean.ops._choices import CHOICES, largest
 from torchlean.ops._curves import BUDGETED_MAGNITUDE, CURVES, power
 from torchlean.ops._flow import Facts, Flow
 from torchlean.ops._interpolation import taps
+from torchlean.ops._maps import numbered
 from torchlean.ops._rule import Interval
 from torchlean.ops._smooth import Smooth
 
@@ -98,24 +99,35 @@ def _elu_error(alpha: float, x: Interval, y: Interval) -> Facts:
     return Facts(error=error)
 
 
-def _shifted(x: Flow, axis: int) -> tuple[Flow, Flow, Flow]:
+def _shifted(x: Flow, axis: int, allowed: Array | None = None) -> tuple[Flow, Flow, Flow]:
     """The scores less their maximum, their exponentials, and the sum of those."""
     shifted = (x - largest(x, (axis,))).settled(partial(_within, -math.inf, 0))
-    weights = shifted.exp()
+    weights = shifted.exp() if allowed is None else shifted.exp() * allowed
     return shifted, weights, weights.sum(axis, True).settled(partial(_within, 1, x.shape[axis]))
 
 
-def _softmax(x: Flow, axis: int) -> Flow:
-    count = x.shape[axis]
+def _softmax(x: Flow, axis: int, masked: Array | None = None) -> Flow:
+    count, allowed = x.shape[axis], None if masked is None else 1.0 - masked
+    if masked is not None:
+        if masked.all(axis).any():
+            raise InputError("all the scores of a row are masked, so it gives NaN")
+        # A masked score gives way to one of its row that is not, and then gets no weight.
+        places = numbered(x.shape)
+        x = x.flatten()[
+            np.where(masked, np.where(masked, -1, places).max(axis, keepdims=True), places)
+        ]
     if count > 1 and x.numel() * count <= _MOST_PAIRS:
         # 1 / (1 + Σ exp(rival − own)) needs no product of two unknowns.
         rivals = (np.arange(count) + np.arange(1, count)[:, None]) % count
         last = x.transpose(axis, -1)
-        gaps = last[..., rivals] - last.unsqueeze(-2)
-        total = gaps.clamp(max=_LARGEST_GAP).exp().sum(-2) + 1
-        real = _to_the(total.settled(partial(_within, 1, math.inf)), -1).transpose(axis, -1)
+        terms = (last[..., rivals] - last.unsqueeze(-2)).clamp(max=_LARGEST_GAP).exp()
+        if allowed is not None:
+            terms = terms * allowed.swapaxes(axis, -1)[..., rivals]
+        total = (terms.sum(-2) + 1).settled(partial(_within, 1, math.inf))
+        real = _to_the(total, -1).transpose(axis, -1)
+        real = real if allowed is None else real * allowed
     else:
-        _, weights, total = _shifted(x, axis)
+        _, weights, total = _shifted(x, axis, allowed)
         real = weights * _to_the(total, -1)
     return real.settled(partial(_softmax_error, axis + 1, count), x, real)
 

@@ -5,6 +5,7 @@ Attributes hold one entry for each of the last, spatial, axes: `kernel`, `stride
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,8 +14,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
+from torchlean.ops._affine import Affine
 from torchlean.ops._layout import Layout
-from torchlean.ops._op import Attributes, Op, Use, V
+from torchlean.ops._maps import Collect, numbered
+from torchlean.ops._op import Attributes, Op, Operand, Use, V
+from torchlean.ops._rule import Rule
 
 
 class Windows(Layout):
@@ -59,6 +63,14 @@ class OverlapAdd(Op):
         rank = len(use.attributes["size"])
         kernel = use.operands[0].shape[-2 * rank : -rank]
         return cotangent._op("windows", kernel=kernel, **_steps(use.attributes))
+
+    def rule(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+    ) -> Rule:
+        rank, size = len(attributes["size"]), math.prod(shape)
+        geometry = {**attributes, "kernel": operands[0].shape[-2 * rank : -rank]}
+        index = Windows().evaluate([numbered(shape)], geometry)
+        return Affine([Collect.summing(index, size, dtype)], [], size, dtype)
 
 
 def offsets(shape: Shape, attributes: Attributes) -> Iterator[tuple[Any, Any]]:

@@ -127,9 +127,8 @@ class OnCard(NDArrayOperatorsMixin):
             dtype = _device.TORCH_TYPES[np.dtype(given[1])]
             return self._like(torch.zeros(given[0], dtype=dtype, device=self._card.handle))
         if function is np.where:
-            return self._like(
-                torch.where(self._operands(given[:1])[0].bool(), *self._operands(given[1:]))
-            )
+            chosen, otherwise = self._operands(given[1:])
+            return self._like(torch.where(self._operands(given[:1])[0].bool(), chosen, otherwise))
         if function in _FUNCTIONS and not options:
             return self._like(_FUNCTIONS[function](*map(self._card.tensor, given)))
         return function(*_on_host(given), **options)
