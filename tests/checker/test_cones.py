@@ -13,7 +13,7 @@ from torchlean.checker._lowering import lower
 from torchlean.checker._pass import BoundPass, both_sides
 from torchlean.ops import _convolution
 from torchlean.ops._rule import Interval
-from torchlean.search._solver import FAST
+from torchlean.search._arithmetic import FAST
 
 SHAPE = (1, 2, 20, 17)
 

@@ -65,7 +65,7 @@ def has_ended(process):
 
 @pytest.mark.parametrize("line", [VERIFY, SUITE])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupt_stops_every_worker_and_leaves_no_stray_file(start, tmp_path, line, number):
+def test_an_interrupt_stops_every_worker_and_leaves_no_file(start, tmp_path, line, number):
     process = start(line)
     workers = busy_workers(process)
     process.send_signal(number)
@@ -74,7 +74,7 @@ def test_an_interrupt_stops_every_worker_and_leaves_no_stray_file(start, tmp_pat
         assert (process.returncode, out, err.strip()) == (130, b"", b"interrupted")
     eventually(lambda: all(map(has_ended, workers)))
     made = {path.name for path in tmp_path.iterdir()} - {"m.onnx", "p.vnnlib", "rows.csv"}
-    assert made == ({"out.csv", "out.csv.unfinished"} if line == SUITE else set())
+    assert not made
 
 
 def test_a_killed_worker_is_an_error_and_no_verdict(start):

@@ -109,7 +109,7 @@ def test_a_use_that_cannot_be_bounded_names_its_node(bad, message):
     ("op", "attributes", "message"),
     [
         ("AveragePool", {"pads": [1, 0]}, "left out of the divisor"),
-        ("MaxPool", {"strides": [2], "ceil_mode": 1}, "ceil_mode"),
+        ("AveragePool", {"strides": [2], "ceil_mode": 1}, "ceil_mode"),
         ("MaxPool", {"strides": [0]}, "malformed"),
         ("Conv", {"strides": [0]}, "'stride' cannot be"),
         ("Conv", {"pads": [-1, 0]}, "'padding' cannot be"),

@@ -13,9 +13,9 @@ from torchlean.checker._pass import BoundPass, both_sides
 from torchlean.cli._main import run
 from torchlean.ops._rule import Interval
 from torchlean.search import _device
+from torchlean.search._arithmetic import FAST
 from torchlean.search._ascent import ascend, evaluate
 from torchlean.search._rows import cut_columns, side_rows
-from torchlean.search._solver import FAST
 
 pytestmark = pytest.mark.usefixtures("cuda")
 

@@ -150,6 +150,19 @@ SAMPLES |= {
     "clip": one("Clip", "x a b", (6,), {"a": -0.2, "b": 0.4}),
     "max of three": one("Max", "x z c", {"x": (2, 3), "z": (3,)}, {"c": w(2, 1)}),
     "min over rows": one("ReduceMin", "x", (3, 5), axes=[1]),
+    **{
+        f"max pool rounding up {pad}": one(
+            "MaxPool",
+            "x",
+            (1, 1, 5, 6),
+            kernel_shape=[2, 3],
+            strides=[2, 2],
+            pads=[pad] * 4,
+            ceil_mode=1,
+        )
+        for pad in (0, 1)
+    },
+    "truth of a float": model([node("Cast", "x", "t", to=9), node("Cast", "t", to=1)], (4,)),
     "wide softmax": one("Softmax", "x", (1, 150)),
     "dilated conv": one("Conv", "x w b", IMAGE, {"w": w(3, 4, 2, 2), "b": w(3)}, dilations=[3, 2]),
     "dense conv": one("Conv", "x w", IMAGE, {"w": w(3, 4, 7, 5)}),

@@ -110,6 +110,8 @@ def test_one_instance_is_shared_and_survives_a_killed_worker(folder, cluster, mo
     assert verdicts(folder) == ["unsat"]
 
 
-def test_a_bad_address_is_one_error(folder, capsys):
+def test_a_bad_address_is_one_error_and_keeps_the_old_table(folder, capsys):
+    (folder / "r.csv").write_text("old")
     assert launch(folder, ROWS, "--scheduler", "nonsense://") == 1
     assert "no Dask scheduler answers" in capsys.readouterr().err
+    assert (folder / "r.csv").read_text() == "old"

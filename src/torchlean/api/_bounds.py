@@ -11,8 +11,6 @@ from torchlean._files import FilePath
 from torchlean._types import Array, Semantics
 from torchlean.api._arguments import given_graph, make_budget, naming, problem, require_choice
 from torchlean.api._numbers import as_array
-from torchlean.checker._boxes import Boxes
-from torchlean.checker._lowering import lower as lower_graph
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property, Region
 from torchlean.search._enclose import Method, enclose_outputs
@@ -66,10 +64,7 @@ def _hull(
     require_choice("semantics", semantics, Semantics)
     budget = make_budget(max_memory=math.inf)
     with budget.running():
-        program = lower_graph(graph, semantics)
-        found = [
-            enclose_outputs(program, Boxes.around(r, program), method, budget) for r in regions
-        ]
+        found = enclose_outputs(graph, semantics, regions, method, budget)
     return np.min([f.lower[0] for f in found], 0), np.max([f.upper[0] for f in found], 0)
 
 

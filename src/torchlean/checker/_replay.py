@@ -131,7 +131,8 @@ def _visit(goal: Goal, budget: Budget, task: tuple[Cases, Excerpt]) -> tuple[int
     bounds = BoundPass(program, cases.boxes, budget)
     for step in bounds.sweep():
         bounds.tighten(step, both_sides(bounds.loose(step) & said.tighten[:, None]))
-        _tighten(bounds, step, claims.take(np.flatnonzero(~refutes & (claimed_step == step))))
+        here = np.flatnonzero(~refutes & (claimed_step == step))
+        tighten_as_claimed(bounds, step, claims.take(here))
 
     still_open = cases.open & ~bounds.empty[:, None]
     still_open &= ~goal.refuted_exactly(bounds, still_open & said.is_root[:, None])
@@ -155,7 +156,7 @@ def _visit(goal: Goal, budget: Budget, task: tuple[Cases, Excerpt]) -> tuple[int
     return int(closed.sum()), halves, cases.take(np.flatnonzero(~closed & (said.split == LEAF)))
 
 
-def _tighten(bounds: BoundPass, step: int, claims: Claims) -> None:
+def tighten_as_claimed(bounds: BoundPass, step: int, claims: Claims) -> None:
     program = bounds.program
     sides = Sides(claims.node, program.locate(claims.target)[1], claims.kind == UPPER_BOUND)
     found = np.empty(len(sides.box))

@@ -57,6 +57,12 @@ def _conv_transpose(call: Call) -> int:
     return _convolution(call, "conv_transpose", size=size, **geometry)
 
 
+def _with_overhang(size: int, span: int, stride: int, before: int, after: int) -> tuple[int, int]:
+    """A last window may pass the padding, if it starts before that."""
+    more = -(size + before + after - span) % stride
+    return before, after + more * (after + more < span)
+
+
 def _pool(op: str) -> Reader:
     def read(call: Call) -> int:
         kernel = call.attribute("kernel_shape")
@@ -64,7 +70,9 @@ def _pool(op: str) -> Reader:
         axes = _axes(call, kernel, geometry)
         ragged = any((size + sum(pads) - span) % stride for size, span, stride, *pads in axes)
         if ragged and call.attributes.get("ceil_mode"):
-            raise InputError("ceil_mode with a window that overhangs is not supported")
+            if op == "avg_pool":
+                raise InputError("ceil_mode with a window that overhangs is not supported")
+            geometry["padding"] = tuple(_with_overhang(*axis) for axis in axes)
         padded = any(map(any, geometry["padding"]))
         if op == "avg_pool" and padded and not call.attributes.get("count_include_pad"):
             raise InputError("padding that is left out of the divisor is not supported")

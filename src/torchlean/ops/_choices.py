@@ -95,6 +95,8 @@ def _hull(a: Interval, b: Interval) -> Facts:
 
 
 def _cast(x: Flow, to: str) -> Flow:
+    if x.dtype == FLOAT32 and to == "bool":
+        return x != 0
     if x.dtype != BOOL or to != "float32":
         raise InputError(f"bounds through a cast from {x.dtype} to {to} are not supported")
     return x.typed(FLOAT32)

@@ -17,7 +17,7 @@ from torchlean.ops._maps import LinearMap, numbered
 
 _BLOCK_BYTES = 2**20  # of windows at a time, which then stay in the cache
 _LEAST_ROWS = 32
-_WORTH_COMPILING = 2 * 10**7  # elements of windows that take NumPy about as long
+_WORTH_COMPILING = 10**7  # elements of windows that take NumPy about as long
 
 
 class Axis(NamedTuple):

@@ -119,9 +119,12 @@ def evaluate(
 
 
 def ascend(
-    bounds: BoundPass, batch: Rows, iterations: int, enough: float
+    bounds: BoundPass, batch: Rows, iterations: int, enough: float, trifle: Array | None = None
 ) -> tuple[Rows, Evaluation]:
-    """The best hints that Adam meets. A row stops once its bound exceeds `enough`."""
+    """The best hints that Adam meets.
+
+    A row stops once its bound exceeds `enough`, or keeps within its `trifle` of the best so far.
+    """
     device, place = _where_to_iterate(bounds)
     best, _ = batch.packed()
     best_bound = np.full(len(batch.box), -np.inf)
@@ -135,10 +138,13 @@ def ascend(
         if iteration == 1 and (len(vector) == len(batch.box) or (found.bound > enough).all()):
             return batch, found if device is bounds else evaluate(bounds, batch)
         improved = found.bound > best_bound[row_at]
+        moved = np.abs(found.bound - best_bound[row_at])
         best_bound[row_at[improved]] = found.bound[improved]
         changed = np.flatnonzero(improved[row])
         best[entry_at[changed]] = vector[changed]
         going = (best_bound[row_at] <= enough) & np.isfinite(found.bound)
+        if trifle is not None:
+            going &= moved > trifle[row_at]
         if iteration == iterations or not going.any():
             break
         if iteration == 1:

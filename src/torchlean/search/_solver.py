@@ -7,22 +7,16 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
-import numpy as np
-
 from torchlean._budget import OutOfMemory
 from torchlean.checker._goal import Goal, grouped
 from torchlean.checker._judge import Judge
 from torchlean.checker._lowering import lower
-from torchlean.checker._program import RIGOROUS, Arithmetic
+from torchlean.checker._program import Arithmetic
+from torchlean.search._arithmetic import FAST, PRECISE
 from torchlean.search._attack import Attack, Leads
 from torchlean.search._prover import Prover
 from torchlean.search._strategy import strategies
 from torchlean.search._tree import lay_out
-
-# The search runs in FAST, and in PRECISE wherever that does not satisfy the checker.
-# Each leaves a margin, so that the checker seldom refuses a leaf.
-FAST = Arithmetic(np.dtype(np.float32), 0.0, 2.0**-22, 2.0**-100, 2.0**126)
-PRECISE = RIGOROUS._replace(per_term=2 * RIGOROUS.per_term, absolute=2 * RIGOROUS.absolute)
 
 _MAX_REPAIRS = 3
 _ATTACK_SHARE = 0.12  # of the provers' time

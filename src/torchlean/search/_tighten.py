@@ -14,6 +14,8 @@ from torchlean.search._branching import Blame, input_spread, relaxation_gaps
 from torchlean.search._rows import side_rows
 from torchlean.search._tree import claims_of
 
+_TRIFLE = 3e-4  # of an interval's width
+
 
 def tighten_by_default(bounds: BoundPass, step: int) -> list[Blame]:
     """What the checker does at a node marked for tightening. Blames the inputs."""
@@ -56,8 +58,10 @@ def _optimise(
     step: int, cuts: Array, iterations: int, blame: bool, task: tuple[BoundPass, Sides]
 ) -> _Optimised:
     bounds, sides = task
-    batch, found = ascend(bounds, side_rows(bounds, step, sides, cuts), iterations, np.inf)
     lower, upper = (pick(end, sides.box, sides.element) for end in bounds.bounds[step])
+    # After splits, a multiplier starts slowly, and that is no sign that it is done.
+    trifle = None if cuts.any() or step == bounds.program.output else _TRIFLE * (upper - lower)
+    batch, found = ascend(bounds, side_rows(bounds, step, sides, cuts), iterations, np.inf, trifle)
     gains = found.bound > np.where(sides.is_upper, -upper, lower)
     kind = np.where(sides.is_upper, UPPER_BOUND, LOWER_BOUND)
     costs = relaxation_gaps(bounds, sides.box, found.weights) if blame else {}

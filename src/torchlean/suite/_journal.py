@@ -23,27 +23,35 @@ class Journal:
         self._marker = path.with_name(f"{path.name}.unfinished")
         self._appends = path.suffix != ".gz" and (path.is_file() or not path.exists())
         self.outcomes: dict[int, Outcome] = {}
+        self._begun = False
         if not self._appends:
             return
         files = [_stamp(file) for item in instances for file in item.paths()]
         run = hashlib.sha256(repr((instances, settings, files)).encode()).hexdigest()
-        stamp = f"{_FORMAT} {run}\n"
-        if self._marker.is_file() and path.is_file() and read_text(self._marker) == stamp:
+        self._stamp = f"{_FORMAT} {run}\n"
+        if self._marker.is_file() and path.is_file() and read_text(self._marker) == self._stamp:
             self._recall()
-        self._write()
-        write_bytes(self._marker, stamp.encode())
 
     def waiting(self) -> list[int]:
         return [row for row in range(len(self._instances)) if row not in self.outcomes]
 
     def add(self, row: int, outcome: Outcome) -> None:
+        """An earlier table stays until there is a row to put in its place."""
         self.outcomes[row] = outcome
+        if self._begun:
+            self._append(outcome)
+        elif self._appends:
+            self._marker.unlink(missing_ok=True)
+            self._write()
+            write_bytes(self._marker, self._stamp.encode())
+            self._begun = True
+
+    def _append(self, outcome: Outcome) -> None:
         try:
-            if self._appends:
-                with self._path.open("a", encoding="utf-8", newline="") as file:
-                    file.write(format_results([outcome], header=False))
-                    file.flush()
-                    os.fsync(file.fileno())
+            with self._path.open("a", encoding="utf-8", newline="") as file:
+                file.write(format_results([outcome], header=False))
+                file.flush()
+                os.fsync(file.fileno())
         except OSError as error:
             raise InputError(f"{self._path}: cannot be written: {error.strerror}") from None
 
