@@ -9,6 +9,10 @@ from torch.nn import functional as F
 
 import torchlean as tl
 from torchlean import nn
+from torchlean._budget import Budget
+from torchlean.checker._boxes import Boxes
+from torchlean.checker._lowering import lower
+from torchlean.checker._pass import BoundPass, Hints, both_sides
 from torchlean.checker._program import RIGOROUS
 from torchlean.formats._onnx import parse_onnx
 from torchlean.ops._curves import CURVES, power
@@ -176,3 +180,31 @@ def test_other_infinities_are_refused(function, message):
     x = np.ones((3, 3), "f4")
     with pytest.raises(tl.InputError, match=message):
         tl.bounds(tl.trace(function, x), x, x)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_any_hints_give_a_valid_bound(name):
+    (function, shape), random = MODELS[name], np.random.default_rng(1)
+    centre = np.float32(random.normal(size=shape))
+    graph, centre = tl.trace(function, centre), centre.reshape(1, -1).astype(float)
+    program, rows = lower(graph, "float32"), 40
+    bounds = BoundPass(program, Boxes(1, {0: Interval(centre - 0.03, centre + 0.03)}), Budget())
+
+    def entries(step, share, values):
+        row, element = np.nonzero(random.random((rows, step.size)) < share)
+        return Entries(row, element, values(len(row)))
+
+    steps = list(enumerate(program.steps))
+    hints = Hints(
+        {at: entries(step, 0.5, lambda n: random.uniform(-0.5, 1.5, n)) for at, step in steps},
+        {at: entries(step, 0.002, lambda n: random.normal(size=n)) for at, step in steps},
+    )
+    objective = random.normal(size=(rows, graph.output_size))
+    with np.errstate(all="ignore"):
+        for step in bounds.sweep():
+            bounds.tighten(step, both_sides(bounds.loose(step)))
+        found = bounds.backward(program.output, np.zeros(rows, int), objective, hints).bound
+    corners = centre + random.choice([-0.0299, 0.0299], (60, centre.size))
+    runs = np.array([run_float32(graph, corner) for corner in corners])
+    assert np.isfinite(found).all()
+    assert (found <= (runs @ objective.T).min(0)).all()

@@ -1,5 +1,7 @@
 """The search, against a mixed-integer solver and onnxruntime."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from arithmetic import greatest_least_output
@@ -11,6 +13,7 @@ from torchlean._budget import Budget
 from torchlean._worker import Worker
 from torchlean.checker._judge import Judge
 from torchlean.formats._vnnlib import parse_vnnlib
+from torchlean.ir._property import property_digest
 from torchlean.search import _expand, _solver, _strategy
 
 
@@ -150,3 +153,21 @@ def test_many_boxes_are_bounded_together_and_each_keeps_its_own_clause(unsafe_bo
         assert tl.check(graph, unsafe, result.certificate)
     else:
         assert unsafe_box < result.witness.inputs[0] <= unsafe_box + 1
+
+
+def test_a_proof_for_one_box_is_no_proof_for_its_neighbour():
+    graph = tl.trace(lambda x: x * 2, np.ones(1, "f4"))
+
+    def boxes(second_limit):
+        options = f"(and (<= 0 X_0 1) (>= Y_0 3)) (and (<= 1 X_0 2) (>= Y_0 {second_limit}))"
+        return parse_vnnlib(
+            f"(declare-const X_0 Real)(declare-const Y_0 Real)(assert (or {options}))"
+        )
+
+    honest, false = tl.verify(graph, boxes(5)).certificate, boxes(3.5)
+    forged = replace(honest, _property_digest=property_digest(false))
+    assert "does not exclude" in tl.check(graph, false, forged).reason
+    # The first box does refute the second clause.
+    moved = {"claim.node": np.array([0, 0]), "claim.target": np.array([0, 1])}
+    outcome = tl.check(graph, false, replace(forged, _tables={**forged._tables, **moved}))
+    assert "no such clause" in outcome.reason
