@@ -5,6 +5,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # For `make bench` and `make audit`; see docs/performance.md.
 INSTANCES ?= demo/instances.csv
 ARGS ?=
+# For `make test`. CI gives --require-lean.
+PYTEST_ARGS ?=
 
 .PHONY: demo test test-gpu bench audit
 
@@ -16,7 +18,7 @@ test: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
 test-gpu: .venv/.test
 	$(BIN)/pytest -m gpu --require-gpu

@@ -1,4 +1,6 @@
+import fcntl
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -27,6 +29,9 @@ def _kernel_cache(tmp_path_factory):
 def pytest_addoption(parser):
     parser.addoption(
         "--require-gpu", action="store_true", help="fail, not skip, what needs a missing GPU"
+    )
+    parser.addoption(
+        "--require-lean", action="store_true", help="fail, not skip, what needs a missing lake"
     )
 
 
@@ -73,6 +78,28 @@ def cuda(request, pretend_cuda):
     """Each test runs on a card, and with the CPU in the card's place."""
     if request.param == "stand-in":
         pretend_cuda("cpu")
+
+
+@pytest.fixture(scope="session")
+def lean_cache(request, tmp_path_factory):
+    """A cache that holds the Lean checker. Of several workers, one builds it."""
+    from torchlean.lean._executable import executable, find_lake
+
+    if not shutil.which("lake"):
+        give_up = pytest.fail if request.config.getoption("--require-lean") else pytest.skip
+        give_up("the Lean tests need `lake` on the PATH")
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if hasattr(request.config, "workerinput") else own
+    with (folder / "lean.lock").open("w") as lock, pytest.MonkeyPatch.context() as patch:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        patch.setenv("TORCHLEAN_CACHE_DIR", str(folder))
+        executable(find_lake())
+    return folder
+
+
+@pytest.fixture
+def lean(lean_cache, monkeypatch):
+    monkeypatch.setenv("TORCHLEAN_CACHE_DIR", str(lean_cache))
 
 
 @pytest.fixture(scope="session")

@@ -37,6 +37,13 @@ def read_text(path: FilePath) -> str:
         return data.decode("latin-1")
 
 
+def cache_folder(name: str) -> Path:
+    """Raises RuntimeError if there is no home folder."""
+    if chosen := os.environ.get("TORCHLEAN_CACHE_DIR"):
+        return Path(chosen, name)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "torchlean", name)
+
+
 def make_folder(path: Path) -> None:
     try:
         path.mkdir(parents=True, exist_ok=True)

@@ -15,6 +15,22 @@ from torchlean.ir._graph import graph_digest
 from torchlean.ir._property import property_digest
 
 
+@pytest.fixture(autouse=True, params=["python", "both"])
+def _checkers(request, monkeypatch):
+    """Each test runs again with Lean, which must give the same answer to every certificate."""
+    if request.param == "python":
+        return
+    request.getfixturevalue("lean")
+    check = tl.check
+
+    def by_both(*problem):
+        outcome = check(*problem)
+        assert check(*problem, lean=True).accepted == outcome.accepted
+        return outcome
+
+    monkeypatch.setattr(tl, "check", by_both)
+
+
 def forged(network, claim, tables, semantics="float32"):
     typed = {name: np.asarray(tables[name], dtype) for name, dtype in TABLE_TYPES.items()}
     return tl.Certificate(semantics, graph_digest(network), property_digest(claim), typed)

@@ -11,6 +11,8 @@ from torchlean.checker._certificate import Certificate, read_certificate
 from torchlean.checker._replay import replay
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property
+from torchlean.lean._executable import find_lake
+from torchlean.lean._replay import THEOREM, replay_in_lean
 
 
 @dataclass(frozen=True)
@@ -27,19 +29,30 @@ class CheckResult:
 
 
 def check(
-    model: Graph | FilePath, prop: Property | FilePath, certificate: Certificate | FilePath
+    model: Graph | FilePath,
+    prop: Property | FilePath,
+    certificate: Certificate | FilePath,
+    *,
+    lean: bool = False,
 ) -> CheckResult:
     """Replay a certificate against a model and a property, without any search.
 
     A rejection says that the certificate is no proof, not that the property is violated.
+    With `lean`, the checker that is proved in Lean replays it instead. That needs `lake`, and
+    builds the checker on first use.
     """
+    lake = find_lake() if lean else None
     graph, unsafe = problem(model, prop)
     proof = given_or_read(certificate, Certificate, read_certificate)
     budget = make_budget(max_memory=math.inf)
     with budget.running(), naming(model):
-        outcome = replay(graph, unsafe, proof, budget)
+        if lake is None:
+            outcome = replay(graph, unsafe, proof, budget)
+        else:
+            outcome = replay_in_lean(graph, unsafe, proof, lake)
     if outcome.accepted:
         reason = f"{wording.holds(proof.semantics)} {wording.emptiness(unsafe)}".strip()
+        reason += f" Lean checked this, by the theorem {THEOREM}." if lean else ""
     else:
         reason = f"The certificate proves nothing: {outcome.reason}."
     return CheckResult(outcome.accepted, proof.semantics, reason)

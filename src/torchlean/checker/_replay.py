@@ -58,10 +58,8 @@ def replay(
 ) -> Replay:
     """Stops at the first leaf that fails, unless `every_leaf`."""
     network = lower(graph, certificate.semantics)
-    if certificate._graph_digest != graph_digest(graph):
-        return Replay(False, "it was made for another model")
-    if certificate._property_digest != property_digest(prop):
-        return Replay(False, "it was made for another property")
+    if reason := mismatch(graph, prop, certificate):
+        return Replay(False, reason)
     proved, refused = 0, {}
     try:
         proof = Proof(certificate._tables, network, len(prop.regions))
@@ -79,6 +77,14 @@ def replay(
         return Replay(True)
     leaf = refused[min(refused)][0].nodes[0]
     return Replay(False, f"the leaf at node {leaf} does not exclude the unsafe set", refused)
+
+
+def mismatch(graph: Graph, prop: Property, certificate: Certificate) -> str:
+    if certificate._graph_digest != graph_digest(graph):
+        return "it was made for another model"
+    if certificate._property_digest != property_digest(prop):
+        return "it was made for another property"
+    return ""
 
 
 def batch_size(goal: Goal, budget: Budget) -> int:

@@ -81,14 +81,15 @@ def verify(
 @options.model
 @options.prop
 @click.argument("certificate", type=options.PATH)
-def check(model: Path, prop: Path, certificate: Path) -> int:
+@click.option("--lean", is_flag=True, help="Use the checker proved in Lean; built on first use.")
+def check(model: Path, prop: Path, certificate: Path, lean: bool) -> int:
     """Replay a certificate, without any search.
 
     Exits with 0 if it is accepted and with 2 if it is rejected.
     """
     from torchlean.api._check import check as check_certificate
 
-    outcome = check_certificate(model, prop, certificate)
+    outcome = check_certificate(model, prop, certificate, lean=lean)
     click.echo(f"{'accepted' if outcome.accepted else 'rejected'}\n{outcome.reason}")
     return 0 if outcome.accepted else 2
 

@@ -1,13 +1,11 @@
 """Compiled code on disk. Losing or damaging the cache costs only time."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
 from torchlean._errors import InputError
-from torchlean._files import write_bytes
+from torchlean._files import cache_folder, write_bytes
 
 _FORMAT = "kernels-1"
 
@@ -19,22 +17,15 @@ def fingerprint(*parts: object) -> str:
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """`key` is the fingerprint of all that the code depends on."""
     with suppress(OSError, RuntimeError):
-        stored = (_folder() / key).read_bytes()
+        stored = (cache_folder(_FORMAT) / key).read_bytes()
         if stored[:32] == _seal(key, stored[32:]):
             return stored[32:]
     code = build()
     with suppress(OSError, RuntimeError, InputError):
-        _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_bytes(_folder() / key, _seal(key, code) + code)
+        cache_folder(_FORMAT).mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_bytes(cache_folder(_FORMAT) / key, _seal(key, code) + code)
     return code
 
 
 def _seal(key: str, code: bytes) -> bytes:
     return hashlib.sha256(key.encode() + code).digest()
-
-
-def _folder() -> Path:
-    """Raises RuntimeError if there is no home folder."""
-    if chosen := os.environ.get("TORCHLEAN_CACHE_DIR"):
-        return Path(chosen, _FORMAT)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "torchlean", _FORMAT)

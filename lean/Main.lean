@@ -1,0 +1,11 @@
+import Checker.Check
+import Checker.Read
+
+open TorchLean
+
+/-- Reads a claim and a certificate from standard input. Exits with 0 or 2 for `check`'s answer. -/
+def main : IO UInt32 := do
+  let (claim, certificate) ← IO.ofExcept (Read.problem (← (← IO.getStdin).readBinToEnd))
+  let accepted := check claim certificate
+  IO.println (if accepted then "accepted" else "rejected")
+  return if accepted then 0 else 2
