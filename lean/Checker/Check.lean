@@ -14,26 +14,32 @@ def Hints.lowest (hints : Hints) (p : Precision) (facts : Facts) (n : Nat) (obje
     (hints.multipliers.map fun (node, β) =>
       { slot := slot node (β < 0), weight := (β.abs * p.objective).floor.toNat })
 
-/-- Tighten one bound by a backward pass over the first `n` nodes. -/
-def Facts.tighten (facts : Facts) (p : Precision) (n : Nat) (side : Side) : Facts :=
+/-- A slot's lower bound from a backward pass over the first `n` nodes. -/
+def Side.bound (side : Side) (p : Precision) (facts : Facts) (n : Nat) : Option (Nat × Int) :=
+  let s := slot side.node side.upper
   if side.node < n ∧ 0 < p.objective then
-    let s := slot side.node side.upper
-    facts.narrow p s (side.hints.lowest p facts n [{ slot := s, weight := p.objective }] / p.objective)
-  else facts
+    some (s, side.hints.lowest p facts n [{ slot := s, weight := p.objective }] / p.objective)
+  else none
 
-/-- The bounds to tighten in a layer. No proof looks inside. -/
-def Visit.sidesIn (visit : Visit) (facts : Facts) (layer : Layer) : List Side :=
-  let loose := (List.range' layer.first (if visit.tighten && layer.worthTightening then layer.size else 0)).filter
-    fun i => 0 < (facts.at (slot i)).loss && 0 < (facts.at (slot i true)).loss
-  loose.flatMap (fun node => [{ node, upper := false }, { node, upper := true }]) ++
-    visit.sides.filter fun side => layer.first ≤ side.node && side.node < layer.first + layer.size
+def Facts.tighten (facts : Facts) (p : Precision) (n : Nat) (sides : List Side) : Facts :=
+  (sides.filterMap (·.bound p facts n)).foldl (fun facts (s, lower) => facts.narrow p s lower) facts
+
+def Layer.nodes (layer : Layer) : List Nat := List.range' layer.first layer.size
+
+/-- Both bounds of each node that may have either sign. No proof looks inside. -/
+def Layer.loose (layer : Layer) (facts : Facts) : List Side :=
+  let mixed i := 0 < (facts.at (slot i)).loss && 0 < (facts.at (slot i true)).loss
+  (layer.nodes.filter mixed).flatMap fun i => [⟨i, false, {}⟩, ⟨i, true, {}⟩]
 
 /-- Bound each layer in turn. -/
 def Visit.sweep (visit : Visit) (p : Precision) (steps : Array Step) (layers : List Layer)
     (facts : Facts) : Facts :=
   layers.foldl (init := facts) fun facts layer =>
-    let facts := (List.range' layer.first layer.size).foldl (·.refresh p steps) facts
-    (visit.sidesIn facts layer).foldl (·.tighten p (min (layer.first + layer.size) steps.size)) facts
+    let n := min (layer.first + layer.size) steps.size
+    let facts := layer.nodes.foldl (·.refresh p steps (prune := visit.tighten)) facts
+    let loose := if visit.tighten && layer.worthTightening then layer.loose facts else []
+    let claimed := visit.sides.filter fun side => layer.first ≤ side.node && side.node < n
+    (facts.tighten p n loose).tighten p n claimed
 
 def Constraint.estimate (c : Constraint) (p : Precision) (facts : Facts) : Estimate :=
   ((Row.of p c.terms false).estimates p facts).1
@@ -43,7 +49,8 @@ def Constraint.excluded (c : Constraint) (p : Precision) (facts : Facts) : Bool 
   c.strict && 0 ≤ (c.estimate p facts).lower
 
 /-- A form that is at most 0 wherever the constraint is met. -/
-def Constraint.weighted (c : Constraint) (p : Precision) (facts : Facts) (weight : Rat) : List Edge :=
+def Constraint.weighted (c : Constraint) (p : Precision) (facts : Facts) (weight : Rat) :
+    List Edge :=
   let line := (c.estimate p facts).line
   let m := (weight * p.objective).floor.toNat / line.divisor
   line.edges.map fun e => { e with weight := m * e.weight }
@@ -100,7 +107,7 @@ def checkAt (p : Precision) (claim : Claim) (certificate : Certificate) : Bool :
 
 /-- Nearly every number fits into a machine word. -/
 def fast : Precision :=
-  { unit := 2 ^ 28, grain := 2 ^ 12, weight := 2 ^ 29, objective := 2 ^ 55, unit_pos := by decide }
+  { unit := 2 ^ 28, grain := 2 ^ 12, weight := 2 ^ 29, objective := 2 ^ 52, unit_pos := by decide }
 
 /-- For narrow margins, and for values far from 1. -/
 def fine : Precision :=

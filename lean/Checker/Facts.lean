@@ -18,7 +18,7 @@ structure Precision where
   objective : Nat
   unit_pos : 0 < unit
 
-@[inline] def slot (node : Nat) (negated := false) : Nat := 2 * node + 4 + negated.toNat
+@[inline] def slot (node : Nat) (negated := false) : Nat := node + node + if negated then 5 else 4
 
 @[inline] def flip (s : Nat) : Nat := if s % 2 = 0 then s + 1 else s - 1
 
@@ -64,8 +64,12 @@ structure Fact extends Estimate where
   floor : List Edge
   deriving Inhabited
 
+/-- A lesser slope turns a ReLU's line about the origin, not about its lower bound. The search
+counts on that: a better bound here would change the default slopes of later layers. -/
+def Estimate.pivot (e : Estimate) : Int := if e.line.divisor = 1 then min e.lower 0 else e.lower
+
 def Fact.of (p : Precision) (e : Estimate) : Fact :=
-  { e with gain := e.lower.toNat, loss := (-e.lower).toNat, floor := plusConstant p e.lower [] }
+  { e with gain := e.lower.toNat, loss := (-e.lower).toNat, floor := plusConstant p e.pivot [] }
 
 /-- By slot. -/
 abbrev Facts := Array Fact

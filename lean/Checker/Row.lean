@@ -84,13 +84,20 @@ def Totals.envelope (t : Totals) (underflow : Nat) : Nat :=
 
 def Row.underflow (row : Row) (p : Precision) : Nat := row.divisor * p.unit / 2 ^ 150 + 1
 
-/-- For the sum, and for minus the sum. -/
-def Row.estimates (row : Row) (p : Precision) (facts : Facts) : Estimate × Estimate :=
+/-- Without the edges on nodes that are 0 throughout, as inactive ReLUs are. -/
+def pruned (facts : @& Facts) (edges : @& List Edge) : List Edge :=
+  edges.filter (facts.reach ·.slot != 0)
+
+/-- For the sum, and for minus the sum. To `prune` repays many passes, but loses a slope on an
+inactive ReLU, which the search uses below a split on a neuron. -/
+def Row.estimates (row : Row) (p : Precision) (facts : Facts) (prune := false) :
+    Estimate × Estimate :=
   let t := row.totals facts
   let error : Nat := t.slack + if row.rounds then t.envelope (row.underflow p) else 0
   let side (edges : List Edge) (loss : Nat) : Estimate :=
     { lower := ((gains facts edges : Int) - (loss + error : Nat)) / row.divisor
-      line := { divisor := row.divisor, edges := plusConstant p (-error) edges } }
+      line.divisor := row.divisor
+      line.edges := plusConstant p (-error) (if prune then pruned facts edges else edges) }
   (side row.edges t.below, side row.negated t.above)
 
 def Row.staysFinite (row : Row) (p : Precision) (facts : Facts) : Bool :=

@@ -44,7 +44,7 @@ def chord (p : Precision) (below above : Nat) : Nat × Nat :=
 
 /-- The default slope below it, as in docs/certificates.md. No proof looks inside. -/
 def ramp (below above : Nat) : Nat :=
-  128 * (fullSlope * above / (above + below)) - 127 * (fullSlope / 2)
+  128 * fullSlope * above / (above + below) - 127 * (fullSlope / 2)
 
 def reluEstimates (p : Precision) (facts : Facts) (a : Nat) : Estimate × Estimate :=
   let plus := facts.at (slot a)
@@ -53,14 +53,15 @@ def reluEstimates (p : Precision) (facts : Facts) (a : Nat) : Estimate × Estima
   let rise := min rise divisor
   let intercept : Nat := max (rise * plus.loss) ((divisor - rise) * minus.loss)
   ({ lower := plus.gain
-     line := { divisor := 1, edges := Edge.cons (slot a) 1 [], slope := ramp plus.loss minus.loss } },
+     line := ⟨1, Edge.cons (slot a) 1 [], ramp plus.loss minus.loss⟩ },
    { lower := -minus.loss
      line := { divisor, edges := plusConstant p (-intercept) (Edge.cons (slot a true) rise []) } })
 
 /-- For the node's two slots. `own` are their lower bounds, which only a given node needs. -/
-def Step.estimates (p : Precision) (facts : Facts) (own : Int × Int) : Step → Estimate × Estimate
+def Step.estimates (p : Precision) (facts : Facts) (own : Int × Int) (prune : Bool) :
+    Step → Estimate × Estimate
   | given => (.flat p own.1, .flat p own.2)
-  | linear row => row.estimates p facts
+  | linear row => row.estimates p facts prune
   | relu a => reluEstimates p facts a
   | max row a b =>
     let (plus, minus) := row.estimates p facts
@@ -81,17 +82,20 @@ def Region.ends (r : Region) (p : Precision) : Node → Int × Int
   | _ => (p.unit, -p.unit)
 
 /-- Interval arithmetic over a region's box. -/
-def Facts.initial (p : Precision) (network : Array Node) (steps : Array Step) (r : Region) : Facts :=
+def Facts.initial (p : Precision) (network : Array Node) (steps : Array Step) (r : Region) :
+    Facts :=
   (List.range steps.size).foldl (init := .replicate (slot steps.size) default) fun facts i =>
-    facts.recordNode p i ((steps.getD i .given).estimates p facts (r.ends p (network.getD i .one)))
+    facts.recordNode p i <|
+      (steps.getD i .given).estimates p facts (r.ends p (network.getD i .one)) false
 
 /-- Estimate node `i` anew, and keep its old bounds where they are better. -/
-def Facts.refresh (facts : Facts) (p : Precision) (steps : Array Step) (i : Nat) : Facts :=
+def Facts.refresh (facts : Facts) (p : Precision) (steps : Array Step) (prune : Bool) (i : Nat) :
+    Facts :=
   match steps[i]? with
   | none => facts
   | some step =>
     let own := ((facts.at (slot i)).lower, (facts.at (slot i true)).lower)
-    let (plus, minus) := step.estimates p facts own
+    let (plus, minus) := step.estimates p facts own prune
     facts.recordNode p i (plus.atLeast own.1, minus.atLeast own.2)
 
 end TorchLean

@@ -18,7 +18,8 @@ theorem formValue_add {x} {form : Array Nat} {s c : Nat} (inside : s < form.size
   induction top with
   | zero => grind [formValue]
   | succ t ih =>
-    have : (form.setIfInBounds s (form[s]! + c))[t]! = if s = t then form[s]! + c else form[t]! := by
+    have : (form.setIfInBounds s (form[s]! + c))[t]! =
+        if s = t then form[s]! + c else form[t]! := by
       grind
     simp only [formValue, ih, this]
     split <;> split <;> (try push_cast) <;> grind
@@ -56,13 +57,14 @@ theorem formValue_trade {e : Estimate} {c m : Nat} {v} {form : Array Nat} (h : e
     formValue (p.value z) ((Fact.of p e).trade c m form) (slot n) ≤
       formValue (p.value z) form (slot n) + c * v := by
   generalize hf : Fact.of p e = f
-  have ⟨line, floor⟩ : f.line = e.line ∧ f.floor = plusConstant p e.lower [] := hf ▸ ⟨rfl, rfl⟩
+  have ⟨line, floor⟩ : f.line = e.line ∧ f.floor = plusConstant p e.pivot [] := hf ▸ ⟨rfl, rfl⟩
   simp only [Fact.trade, line, floor]
   have fits : min m (c / e.line.divisor) * e.line.divisor ≤ c :=
     Nat.le_trans (Nat.mul_le_mul_right _ (Nat.min_le_right ..)) (Nat.div_mul_le_self ..)
   generalize min m (c / e.line.divisor) = m at *
+  have pivot := int_le (show e.pivot ≤ e.lower by unfold Estimate.pivot; omega)
   have floor := formValue_scatter (m := c - m * e.line.divisor) (v := v)
-    ((AtMost.nil.plusConstant e.lower).mono (p := p) (z := z) (Nat.le_refl n) (by grind [h.1])) size
+    ((AtMost.nil.plusConstant e.pivot).mono (p := p) (z := z) (Nat.le_refl n) (by grind [h.1])) size
   rw [natCast_sub fits] at floor
   split
   · subst m; simpa [Rat.sub_eq_add_neg, Rat.add_zero] using floor
@@ -71,14 +73,16 @@ theorem formValue_trade {e : Estimate} {c m : Nat} {v} {form : Array Nat} (h : e
 
 theorem formValue_eliminate {slopes} {form : Array Nat} (h : facts.Hold p z n)
     (size : slot n ≤ form.size) :
-    formValue (p.value z) (eliminate facts slopes n form) 4 ≤ formValue (p.value z) form (slot n) := by
+    formValue (p.value z) (eliminate facts slopes n form) 4 ≤
+      formValue (p.value z) form (slot n) := by
   induction n generalizing slopes form with
   | zero => exact Rat.le_refl
   | succ i ih =>
     have smaller : slot i ≤ form.size := by grind [slot_cases]
     have earlier := h.mono (Nat.le_succ i)
     have last : formValue (p.value z) form (slot (i + 1)) = formValue (p.value z) form (slot i) +
-        form[slot i]! * p.value z (slot i) + form[slot i true]! * p.value z (slot i true) := rfl
+        form[slot i]! * p.value z (slot i) + form[slot i true]! * p.value z (slot i true) := by
+      rw [show slot (i + 1) = slot i + 2 by grind [slot_cases]]; rfl
     simp only [eliminate, last, value_plus, value_minus]
     generalize form[slot i]! = plus, form[slot i true]! = minus
     split
@@ -98,7 +102,8 @@ theorem lowest_sound {objective v} (h : facts.Hold p z n) (bound : AtMost p z n 
   simp only [lowest]
   generalize hm : multipliers.filter _ = used
   have known : ∀ e ∈ used, Known n e.slot := by grind [Known]
-  have spent : ((used.map fun e => e.weight * (facts.at e.slot).lower).sum : Int) ≤ p.eval z used := by
+  have spent : ((used.map fun e => e.weight * (facts.at e.slot).lower).sum : Int) ≤
+      p.eval z used := by
     clear hm
     induction used with
     | nil => exact Rat.le_refl

@@ -43,11 +43,6 @@ theorem floor_toNat {q : Rat} (h : 0 ≤ q) : q.floor.toNat ≤ q ∧ q < q.floo
   have := q.lt_floor_add_one
   push_cast at this; grind
 
-theorem foldl_invariant {α β} {f : β → α → β} (P : β → Prop) (step : ∀ b a, P b → P (f b a)) :
-    ∀ (l : List α) b, P b → P (l.foldl f b)
-  | [], _, h => h
-  | a :: l, b, h => foldl_invariant P step l _ (step b a h)
-
 /-- Σ f over a list. -/
 def sumOf {α} (f : α → Rat) : List α → Rat
   | [] => 0

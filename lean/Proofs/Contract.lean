@@ -23,7 +23,8 @@ theorem sqrt_half_ulp {a : Rat} (nonneg : 0 ≤ a) :
       Rat.le_of_mul_le_mul_right (c := g * g) (by grind) area
     refine ⟨(a / (g * g)).floor.toNat.sqrt, by rw [grid]; rfl, ?_⟩
     generalize (a / (g * g)).floor.toNat = n at *
-    have low := Rat.mul_le_mul_of_nonneg_right (Rat.le_trans (nat_le n.sqrt_le) low) (Rat.le_of_lt area)
+    have low := Rat.mul_le_mul_of_nonneg_right
+      (Rat.le_trans (nat_le n.sqrt_le) low) (Rat.le_of_lt area)
     have next := Rat.mul_le_mul_of_nonneg_right
       (nat_le (show n + 1 ≤ (n.sqrt + 1) * (n.sqrt + 1) from n.lt_succ_sqrt)) (Rat.le_of_lt area)
     have high := Rat.mul_lt_mul_of_pos_right high area
@@ -120,8 +121,8 @@ theorem decode_encode {v r : Rat} (finite : decode (encode v) = some r) : r = ro
     rw [if_pos (by omega), Int.natAbs_natCast]; push_cast; clear hb; grind
 
 /-- A finite native result with the reference's bits, or the other zero's, inherits the bound. -/
-theorem native_half_ulp (op : Operation) (defined : op.Defined) (native : Nat) (r : Rat)
-    (same : decode native = decode op.referenceBits) (finite : decode native = some r) :
+theorem native_half_ulp (op : Operation) (defined : op.Defined) (bits : Nat) (r : Rat)
+    (same : decode bits = decode op.referenceBits) (finite : decode bits = some r) :
     op.WithinHalfUlp r :=
   decode_encode (same ▸ finite) ▸ reference_half_ulp op defined
 

@@ -7,7 +7,8 @@ namespace TorchLean
 
 /-- The value of each slot, where node `i` has the value `z i`. -/
 def Precision.value (p : Precision) (z : Nat → Rat) (s : Nat) : Rat :=
-  let plain : Rat := if s / 2 = 0 then p.unit else if s / 2 = 1 then p.grain else p.unit * z (s / 2 - 2)
+  let plain : Rat :=
+    if s / 2 = 0 then p.unit else if s / 2 = 1 then p.grain else p.unit * z (s / 2 - 2)
   if s % 2 = 0 then plain else -plain
 
 variable {p : Precision} {z : Nat → Rat} {facts : Facts} {n s : Nat}
@@ -19,7 +20,7 @@ theorem value_flip : p.value z (flip s) = -p.value z s := by
 @[simp] theorem flip_flip : flip (flip s) = s := by unfold flip; grind
 
 theorem slot_cases (i : Nat) (b : Bool) : slot i b = if b then 2 * i + 5 else 2 * i + 4 := by
-  cases b <;> rfl
+  cases b <;> simp [slot] <;> omega
 
 @[simp] theorem value_plus {i} : p.value z (slot i) = p.unit * z i := by
   have : slot i / 2 = i + 2 ∧ slot i % 2 = 0 := by simp [slot_cases]; omega
@@ -84,7 +85,8 @@ def Known (n s : Nat) : Prop := slot 0 ≤ s ∧ s < slot n
 
 theorem Known.slot {i} (h : i < n) (b : Bool) : Known n (slot i b) := by grind [Known, slot_cases]
 
-theorem Known.flip (h : Known n s) : Known n (flip s) := by grind [Known, slot_cases, TorchLean.flip]
+theorem Known.flip (h : Known n s) : Known n (flip s) := by
+  grind [Known, slot_cases, TorchLean.flip]
 
 theorem Known.exists (h : Known n s) : ∃ i b, i < n ∧ s = TorchLean.slot i b :=
   ⟨s / 2 - 2, s % 2 = 1, by grind [Known, slot_cases]⟩

@@ -25,7 +25,8 @@ theorem Facts.Hold.reach {s} (h : facts.Hold p z n) (hs : Known n s) :
     ⟨Rat.natCast_nonneg, Rat.natCast_nonneg⟩
   rw [abs_le, Facts.reach, value_flip] at *; push_cast; grind
 
-theorem eval_lower {edges : List Edge} (h : facts.Hold p z n) (known : ∀ e ∈ edges, Known n e.slot) :
+theorem eval_lower {edges : List Edge} (h : facts.Hold p z n)
+    (known : ∀ e ∈ edges, Known n e.slot) :
     gains facts edges - losses facts edges ≤ p.eval z edges := by
   induction edges with
   | nil => simp [gains, losses, sumOf]; grind
@@ -33,6 +34,19 @@ theorem eval_lower {edges : List Edge} (h : facts.Hold p z n) (known : ∀ e ∈
     have := scale_le e.weight (h.parts (known e (by simp))).1
     have := ih (by grind)
     simp only [gains, losses, total_cons, sumOf] at *; push_cast; grind
+
+theorem eval_pruned {edges : List Edge} (h : facts.Hold p z n)
+    (known : ∀ e ∈ edges, Known n e.slot) :
+    p.eval z (pruned facts edges) = p.eval z edges := by
+  induction edges with
+  | nil => rfl
+  | cons e rest ih =>
+    have reach := abs_le.1 (h.reach (known e (by simp)))
+    have ih := ih (by grind)
+    by_cases zero : facts.reach e.slot = 0
+    · have : p.value z e.slot = 0 := by rw [zero] at reach; clear ih known; grind
+      simpa [pruned, zero, sumOf, this, Rat.zero_add] using ih
+    · simpa [pruned, zero, sumOf] using congrArg (e.weight * p.value z e.slot + ·) ih
 
 /-- The fixed-point scaling of one product. -/
 theorem Edge.of_error {t : Term} {w : Rat} (d : Nat) (h : facts.Hold p z n) (source : t.source < n)
@@ -91,8 +105,8 @@ theorem totals_sound {ps} (d : Nat) (h : facts.Hold p z n) (sources : ∀ t ∈ 
     have := Rat.natCast_nonneg (a := e.weight * (facts.at e.slot).loss)
     have := Rat.natCast_nonneg (a := e.weight * (facts.at (flip e.slot)).loss)
     rw [value_flip] at above
-    simp only [show e.negated.weight = e.weight from rfl, show e.negated.slot = flip e.slot from rfl,
-      Rat.natCast_mul] at *
+    simp only [show e.negated.weight = e.weight from rfl,
+      show e.negated.slot = flip e.slot from rfl, Rat.natCast_mul] at *
     clear near sources
     refine ⟨by grind, by grind, by grind, by grind, ?_⟩
     have := ih.2.2.2.2
@@ -101,7 +115,8 @@ theorem totals_sound {ps} (d : Nat) (h : facts.Hold p z n) (sources : ∀ t ∈ 
 theorem nonzeros_le (edges : List Edge) : nonzeros facts edges ≤ edges.length := by
   induction edges <;> simp [nonzeros] at * <;> grind
 
-theorem Row.underflow_sound (row : Row) : (row.divisor * p.unit : Nat) * tiniest / 2 ≤ row.underflow p := by
+theorem Row.underflow_sound (row : Row) :
+    (row.divisor * p.unit : Nat) * tiniest / 2 ≤ row.underflow p := by
   have : row.divisor * p.unit ≤ 2 * (2 ^ 149 * row.underflow p) := by unfold underflow; omega
   have := Rat.mul_le_mul_of_nonneg_right (nat_le this) (Rat.le_of_lt tiniest_pos)
   have one := tiniest_eq
@@ -156,9 +171,9 @@ theorem Row.totals_sound :
   clear_value σ t row
   push_cast at slack; rw [abs_le]; grind
 
-theorem Row.estimates_sound (value : v = ps.sum ∨ rounds ∧ Sum ps v) :
-    ((Row.of p terms rounds).estimates p facts).1.Holds p z n (p.unit * v) ∧
-    ((Row.of p terms rounds).estimates p facts).2.Holds p z n (-(p.unit * v)) := by
+theorem Row.estimates_sound {prune} (value : v = ps.sum ∨ rounds ∧ Sum ps v) :
+    ((Row.of p terms rounds).estimates p facts prune).1.Holds p z n (p.unit * v) ∧
+    ((Row.of p terms rounds).estimates p facts prune).2.Holds p z n (-(p.unit * v)) := by
   have ⟨near, few, totals⟩ := Row.totals_sound rounds h wellFormed products
   have positive : 0 < (Row.of p terms rounds).divisor := by simp only [Row.of]; omega
   have known : ∀ e ∈ (Row.of p terms rounds).edges, Known n e.slot := by
@@ -180,12 +195,18 @@ theorem Row.estimates_sound (value : v = ps.sum ∨ rounds ∧ Sum ps v) :
       rw [abs_le] at *; push_cast at near this ⊢; grind
   have side {edges u} (known : ∀ e ∈ edges, Known n e.slot)
       (close : p.eval z edges - error ≤ row.divisor * u) :
-      Estimate.Holds ⟨((gains facts edges : Int) - (losses facts edges + error : Nat)) / row.divisor,
-        { divisor := row.divisor, edges := plusConstant p (-error) edges }⟩ p z n u := by
+      Estimate.Holds
+        ⟨((gains facts edges : Int) - (losses facts edges + error : Nat)) / row.divisor,
+        { divisor := row.divisor
+          edges := plusConstant p (-error) (if prune then pruned facts edges else edges) }⟩
+        p z n u := by
     have := eval_lower h known
     refine ⟨div_le positive (by push_cast; grind), ?_⟩
-    exact (AtMost.plusConstant ⟨fun e he => (known e he).2, Rat.le_refl⟩ _).mono (Nat.le_refl n)
-      (by push_cast; grind)
+    have line : AtMost p z n (if prune then pruned facts edges else edges) (p.eval z edges) := by
+      split
+      · exact ⟨fun e he => (known e (List.mem_filter.1 he).1).2, eval_pruned h known ▸ Rat.le_refl⟩
+      · exact ⟨fun e he => (known e he).2, Rat.le_refl⟩
+    exact (line.plusConstant _).mono (Nat.le_refl n) (by clear line; push_cast; grind)
   rw [abs_le] at close
   refine ⟨side known (by grind), side (fun e he => ?_) (by rw [negated, eval_negated]; grind)⟩
   obtain ⟨e, member, rfl⟩ := List.mem_map.1 (negated ▸ he)

@@ -8,22 +8,32 @@ namespace TorchLean
 
 variable {p : Precision} {x z : Nat → Rat} {facts : Facts} {n : Nat}
 
-theorem Facts.Hold.tighten {m} (h : facts.Hold p z n) (hm : m ≤ n) (side : Side) :
-    (facts.tighten p m side).Hold p z n := by
-  unfold Facts.tighten; split
-  · obtain ⟨earlier, positive⟩ := ‹side.node < m ∧ 0 < p.objective›
-    refine h.narrow (div_le positive (lowest_sound (h.mono hm) ⟨?_, ?_⟩ _ _))
-    · simpa using (Known.slot earlier _).2
-    · simp [sumOf, Rat.add_zero]
-  · exact h
+theorem Side.bound_sound {side : Side} {s lower} (h : facts.Hold p z n)
+    (found : side.bound p facts n = some (s, lower)) : lower ≤ p.value z s := by
+  simp only [Side.bound, Option.ite_none_right_eq_some, Option.some.injEq, Prod.mk.injEq] at found
+  obtain ⟨⟨earlier, positive⟩, rfl, rfl⟩ := found
+  refine div_le positive (lowest_sound h ⟨?_, ?_⟩ _ _)
+  · simpa using (Known.slot earlier _).2
+  · simp [sumOf, Rat.add_zero]
+
+theorem Facts.Hold.tighten {m} (h : facts.Hold p z n) (hm : m ≤ n) (sides : List Side) :
+    (facts.tighten p m sides).Hold p z n := by
+  refine List.foldlRecOn (motive := (Facts.Hold · p z n)) _ _ h fun _ holds (s, lower) member => ?_
+  have ⟨side, _, found⟩ := List.mem_filterMap.1 member
+  exact holds.narrow (Side.bound_sound (h.mono hm) found)
+
+/-- Estimating any node anew keeps the facts true. -/
+def Refreshes (p : Precision) (z : Nat → Rat) (steps : Array Step) : Prop :=
+  ∀ prune (facts : Facts) i, facts.Hold p z steps.size →
+    (facts.refresh p steps prune i).Hold p z steps.size
 
 theorem Facts.Hold.sweep {steps : Array Step} (h : facts.Hold p z steps.size)
-    (refresh : ∀ facts i, Facts.Hold facts p z steps.size → (facts.refresh p steps i).Hold p z steps.size)
+    (refresh : Refreshes p z steps)
     (visit : Visit) (layers) : (visit.sweep p steps layers facts).Hold p z steps.size := by
-  let P (facts : Facts) := facts.Hold p z steps.size
-  refine foldl_invariant P (fun facts layer h => ?_) _ _ h
-  exact foldl_invariant P (fun _ side h => h.tighten (Nat.min_le_right ..) side) _ _
-    (foldl_invariant P refresh _ _ h)
+  refine List.foldlRecOn (motive := (Facts.Hold · p z steps.size)) _ _ h fun facts h layer _ => ?_
+  refine .tighten (.tighten ?_ (Nat.min_le_right ..) _) (Nat.min_le_right ..) _
+  exact List.foldlRecOn (motive := (Facts.Hold · p z steps.size)) _ _ h
+    fun facts h i _ => refresh _ facts i h
 
 theorem Constraint.estimate_sound {c : Constraint} (h : facts.Hold p z n)
     (wellFormed : admissible n c.terms) (met : c.Met z) :
@@ -48,7 +58,8 @@ theorem Meets.not_excluded {clause} (meets : Meets z n clause) (h : facts.Hold p
 
 theorem AtMost.times {edges} (h : AtMost p z n edges 0) (m : Nat) :
     AtMost p z n (edges.map fun e => { e with weight := m * e.weight }) 0 := by
-  have (l : List Edge) : p.eval z (l.map fun e => { e with weight := m * e.weight }) = m * p.eval z l := by
+  have (l : List Edge) :
+      p.eval z (l.map fun e => { e with weight := m * e.weight }) = m * p.eval z l := by
     induction l <;> simp [sumOf, *]; grind
   exact ⟨by simpa using h.1, by simpa [this] using scale_le m h.2⟩
 
@@ -71,15 +82,17 @@ theorem Meets.not_refuted {clause} (meets : Meets z n clause) (h : facts.Hold p 
 /-- If the run passes through a case whose tree closes, then it meets none of the case's open
 clauses, and `Finite`, which the overflow check implies, holds. -/
 theorem Tree.closes_sound {steps : Array Step} {layers} {Finite : Prop}
-    (refresh : ∀ facts i, Facts.Hold facts p z steps.size → (facts.refresh p steps i).Hold p z steps.size)
-    (overflow : ∀ facts, Facts.Hold facts p z steps.size → steps.all (·.staysFinite p facts) → Finite)
+    (refresh : Refreshes p z steps)
+    (overflow : ∀ facts, Facts.Hold facts p z steps.size →
+      steps.all (·.staysFinite p facts) → Finite)
     (tree : Tree) (case : Case) (h : case.facts.Hold p z steps.size) (known : case.finite → Finite)
     (closes : tree.closes p steps layers case) :
     Finite ∧ ∀ item ∈ case.clauses, ¬Meets z steps.size item.1 := by
   let Inside (case : Case) := case.facts.Hold p z steps.size ∧ (case.finite → Finite)
   let Safe (case : Case) := Finite ∧ ∀ item ∈ case.clauses, ¬Meets z steps.size item.1
   have visiting (case visit) (inside : Inside case) :
-      Inside (case.after p steps layers visit) ∧ (Safe (case.after p steps layers visit) → Safe case) := by
+      Inside (case.after p steps layers visit) ∧
+        (Safe (case.after p steps layers visit) → Safe case) := by
     have h := inside.1.sweep refresh visit layers
     refine ⟨⟨h, fun finite => (Bool.or_eq_true_iff.1 finite).elim inside.2 (overflow _ h)⟩, ?_⟩
     refine fun safe => ⟨safe.1, fun item member meets => safe.2 item ?_ meets⟩
@@ -105,7 +118,8 @@ theorem Tree.closes_sound {steps : Array Step} {layers} {Finite : Prop}
 
 section
 variable {claim : Claim} {excess : Nat → Nat} (run : Executes claim.network claim.arithmetic x z)
-  (wellFormed : ∀ i node, claim.network[i]? = some node → Node.admissible claim.network i (excess i) node)
+  (wellFormed : ∀ i node, claim.network[i]? = some node →
+    Node.admissible claim.network i (excess i) node)
 
 @[simp] theorem Claim.size_steps : (claim.steps p excess).size = claim.network.size := by
   simp [Claim.steps]
@@ -129,13 +143,14 @@ theorem Facts.Hold.noOverflow (h : facts.Hold p z claim.network.size)
 
 include run wellFormed
 
-theorem Facts.Hold.refresh (h : facts.Hold p z claim.network.size) (i : Nat) :
-    (facts.refresh p (claim.steps p excess) i).Hold p z claim.network.size := by
+theorem Facts.Hold.refresh (h : facts.Hold p z claim.network.size) (prune i) :
+    (facts.refresh p (claim.steps p excess) prune i).Hold p z claim.network.size := by
   by_cases hi : i < claim.network.size
   · have own := And.intro (h.lower (.slot hi false)) (h.lower (.slot hi true))
     rw [value_plus, value_minus] at own
     have here := Array.getElem?_eq_getElem hi
-    have ⟨plus, minus⟩ := Step.estimates_sound run here (wellFormed _ _ here) (h.mono (Nat.le_of_lt hi))
+    have ⟨plus, minus⟩ := Step.estimates_sound run here (wellFormed _ _ here)
+      (h.mono (Nat.le_of_lt hi)) (prune := prune)
       (own := ((facts.at (slot i)).lower, (facts.at (slot i true)).lower))
       (by unfold Node.Given; split; exact own; exact own; trivial)
     simp only [Facts.refresh, Claim.step_at hi]
@@ -173,7 +188,8 @@ theorem Facts.initial_sound {r : Region} (inside : r.Contains x) :
 
 end
 
-theorem checkAt_sound {claim certificate} (accepted : checkAt p claim certificate) : claim.Holds := by
+theorem checkAt_sound {claim certificate} (accepted : checkAt p claim certificate) :
+    claim.Holds := by
   intro r member x z inside run
   simp only [checkAt, Claim.admissible, Bool.and_eq_true, List.all_eq_true,
     decide_eq_true_eq] at accepted
@@ -184,11 +200,12 @@ theorem checkAt_sound {claim certificate} (accepted : checkAt p claim certificat
   have closes := closes (claim.regions[k], certificate.trees[k])
     (List.mem_iff_getElem.2 ⟨k, by simp; omega, by simp⟩)
   have sound := Tree.closes_sound (p := p) (z := z) (steps := claim.steps p certificate.excess)
-    (layers := certificate.layers) (Finite := claim.arithmetic = .float32 → NoOverflow claim.network z)
-  rw [Claim.size_steps (p := p) (claim := claim)] at sound
-  have ⟨finite, safe⟩ := sound (fun _ i h => h.refresh run nodes i)
-    (fun _ h finite => h.noOverflow nodes (by simpa only [Claim.size_steps] using finite)) _ ⟨_, _, false⟩
-    (Facts.initial_sound run nodes inside) nofun closes
+    (layers := certificate.layers)
+    (Finite := claim.arithmetic = .float32 → NoOverflow claim.network z)
+  rw [Refreshes, Claim.size_steps (p := p) (claim := claim)] at sound
+  have ⟨finite, safe⟩ := sound (fun prune _ i h => h.refresh run nodes prune i)
+    (fun _ h finite => h.noOverflow nodes (by simpa only [Claim.size_steps] using finite))
+    _ ⟨_, _, false⟩ (Facts.initial_sound run nodes inside) nofun closes
   refine ⟨fun ⟨clause, listed, met⟩ => ?_, finite⟩
   have ⟨number, found⟩ := List.mem_iff_getElem?.1 listed
   exact safe (clause, number) (List.mk_mem_zipIdx_iff_getElem?.2 found)

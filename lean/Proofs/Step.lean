@@ -11,7 +11,8 @@ variable {p : Precision} {x z : Nat → Rat} {facts : Facts} {i : Nat}
 def BothHold (p : Precision) (z : Nat → Rat) (i : Nat) (e : Estimate × Estimate) : Prop :=
   e.1.Holds p z i (p.unit * z i) ∧ e.2.Holds p z i (-(p.unit * z i))
 
-theorem Estimate.flat_sound {lower : Int} {v : Rat} (h : lower ≤ v) : (flat p lower).Holds p z i v :=
+theorem Estimate.flat_sound {lower : Int} {v : Rat} (h : lower ≤ v) :
+    (flat p lower).Holds p z i v :=
   ⟨h, (AtMost.nil.plusConstant _).mono (Nat.le_refl i) <| by
     have := scale_le p.weight h
     simp only [flat]; push_cast; grind⟩
@@ -25,8 +26,8 @@ theorem scale_max (n : Nat) (a b : Rat) : n * max a b = max (n * a) (n * b) := b
   have := @scale_le b a n
   grind
 
-theorem reluEstimates_sound {a} (h : facts.Hold p z i) (earlier : a < i) (value : z i = max (z a) 0) :
-    BothHold p z i (reluEstimates p facts a) := by
+theorem reluEstimates_sound {a} (h : facts.Hold p z i) (earlier : a < i)
+    (value : z i = max (z a) 0) : BothHold p z i (reluEstimates p facts a) := by
   have plus := h.parts (.slot earlier false)
   have minus := (h.parts (.slot earlier true)).2.1
   have result : p.unit * z i = max (p.unit * z a) 0 := by rw [value, scale_max, Rat.mul_zero]
@@ -40,7 +41,8 @@ theorem reluEstimates_sound {a} (h : facts.Hold p z i) (earlier : a < i) (value 
   have := Rat.natCast_nonneg (a := above)
   refine ⟨⟨?_, (line false 1).mono (Nat.le_refl i) ?_⟩, ?_,
     ((line true rise).plusConstant _).mono (Nat.le_refl i) ?_⟩
-  · rcases plus.2.2 with zero | zero <;> rw [zero] at plus <;> simp only [Rat.intCast_natCast, zero] <;> grind
+  · rcases plus.2.2 with zero | zero <;> rw [zero] at plus <;>
+      simp only [Rat.intCast_natCast, zero] <;> grind
   · rw [value_plus]; grind
   · push_cast; grind
   · have left := nat_le (Nat.le_max_left (rise * f.loss) ((slope.2 - rise) * above))
@@ -68,11 +70,11 @@ def Node.Given (p : Precision) (v : Rat) (own : Int × Int) : Node → Prop
   | one | input _ => own.1 ≤ p.unit * v ∧ own.2 ≤ -(p.unit * v)
   | _ => True
 
-theorem Step.estimates_sound {network arithmetic excess own} {node : Node}
+theorem Step.estimates_sound {network arithmetic excess own prune} {node : Node}
     (run : Executes network arithmetic x z) (here : network[i]? = some node)
     (wellFormed : node.admissible network i excess) (h : facts.Hold p z i)
     (given : node.Given p (z i) own) :
-    BothHold p z i ((Step.of p arithmetic excess node).estimates p facts own) := by
+    BothHold p z i ((Step.of p arithmetic excess node).estimates p facts own prune) := by
   have takes := run i node here
   cases node with
   | one | input => exact ⟨Estimate.flat_sound given.1, Estimate.flat_sound given.2⟩
@@ -95,7 +97,7 @@ theorem Step.estimates_sound {network arithmetic excess own} {node : Node}
         have ⟨ps, products, value⟩ := run _ _ (of_decide_eq_true shape)
         simp [products.unique (by simp)] at value; grind
       · contradiction
-    have ⟨plus, minus⟩ := Row.estimates_sound (v := z i) false h row
+    have ⟨plus, minus⟩ := Row.estimates_sound (v := z i) (prune := false) false h row
       (.stored (by simp [maxTerms])) (.inl (by simp [maxTerms]; grind))
     have scaled := takes ▸ scale_max p.unit (z a) (z b)
     have lower (j) (hj : j < i) := And.intro (h.lower (.slot hj false)) (h.lower (.slot hj true))
@@ -103,8 +105,10 @@ theorem Step.estimates_sound {network arithmetic excess own} {node : Node}
     have := lower a ha; have := lower b hb
     refine ⟨plus.atLeast ?_, minus.atLeast ?_⟩ <;> clear lower wellFormed shape row
     · simp only [Int.max_def]; split <;> grind
-    · have := int_le (Int.min_le_left (facts.at (slot a true)).lower (facts.at (slot b true)).lower)
-      have := int_le (Int.min_le_right (facts.at (slot a true)).lower (facts.at (slot b true)).lower)
+    · dsimp only
+      generalize (facts.at (slot a true)).lower = u, (facts.at (slot b true)).lower = v at *
+      have := int_le (Int.min_le_left u v)
+      have := int_le (Int.min_le_right u v)
       grind
 
 theorem Step.staysFinite_linear {row : Row} (rounds : row.rounds = true) :

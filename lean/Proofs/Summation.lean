@@ -58,7 +58,8 @@ theorem Sum.invariant {η δ P E v : Rat} (hη : σ * tiniest / 2 ≤ η) (hδ :
   | rounded p =>
     have := scaled_round_error (v := p) (bound := max (σ * p) 0 + max (-(σ * p)) 0) hη (by grind)
     clear fits cost_nonneg
-    simp only [cost, sumOf, List.sum_cons, List.sum_nil, Rat.add_zero, round_round, true_or, and_true]
+    simp only [cost, sumOf, List.sum_cons, List.sum_nil, Rat.add_zero, round_round,
+      true_or, and_true]
     split
     · left; subst p; grind [round_zero]
     · right; grind
