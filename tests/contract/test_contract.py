@@ -6,13 +6,14 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from onnx import TensorProto, helper
+from models import model, node
 
+import torchlean as tl
 from torchlean.backends import Capsule, profile
 from torchlean.cli._main import run
 from torchlean.contract._checks import Examination, arguments, budget_shares
 from torchlean.contract._providers import Generated, Tensors
-from torchlean.ops._curves import CURVES, op_of
+from torchlean.ops._curves import CURVES, op_of, power
 
 TINY = np.finfo(np.float32).tiny
 
@@ -107,13 +108,25 @@ def test_refusals(flag, message, capsys):
 @pytest.mark.parametrize("name", CURVES)
 def test_other_runtimes_keep_to_the_budgets(name):
     (op, attributes), x = op_of(name), arguments(400_000, np.random.default_rng(0))
-    ends = [helper.make_tensor_value_info(end, TensorProto.FLOAT, None) for end in "xy"]
-    node = helper.make_node(op.title(), ["x"], ["y"], **attributes)
-    graph = helper.make_graph([node], name, ends[:1], ends[1:])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
-    results = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+    serialised = model([node(op.title(), "x", **attributes)], x.shape, opset=20)
+    results = onnxruntime.InferenceSession(serialised).run(None, {"x": x})
     function = getattr(torch, op, None) or getattr(torch.nn.functional, op)
+    function(torch.ones(1))  # a first call on many threads can be inexact; see docs/guarantees.md
     results.append(function(torch.from_numpy(x), **attributes).numpy())
     with np.errstate(all="ignore"):
         results += [getattr(np, op)(x)] if hasattr(np, op) else []
-    assert 0.05 < budget_shares(name, x, np.array(results)).max() <= 1
+    assert 0.05 < budget_shares(CURVES[name], x, np.array(results)).max() <= 1
+
+
+@pytest.mark.parametrize(
+    "exponent", np.float32([-3, -2, -1, -0.5, 0.3, 0.5, 1.7, 2, 3, 4, 11]).tolist()
+)
+def test_other_runtimes_keep_to_the_budget_of_a_power(exponent):
+    curve, x = power(exponent), arguments(100_000, np.random.default_rng(0))
+    with np.errstate(all="ignore"):
+        x = x[np.isfinite(x) & (np.abs(x.astype(float) ** exponent) < 1e38)]
+        results = [x**exponent, (torch.from_numpy(x) ** exponent).numpy()]
+    serialised = model([node("Pow", "x c")], x.shape, {"c": exponent})
+    results += onnxruntime.InferenceSession(serialised).run(None, {"x": x})
+    results.append((tl.tensor(x) ** exponent).numpy())
+    assert 0.01 < budget_shares(curve, x, np.array(results)).max() <= 1

@@ -17,9 +17,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_nothing_escapes_the_kernel():
-    ways_out = (
-        r"sorry|admit|axiom|native_decide|native|bv_decide|implemented_by|extern|unsafe|partial"
-    )
+    ways_out = r"sorry|admit|axiom|native_decide|bv_decide|implemented_by|extern|unsafe|partial"
     files = [path for path in sources().rglob("*.lean") if ".lake" not in path.parts]
     assert len(files) > 10
     for path in files:

@@ -11,7 +11,7 @@ from torchlean import floats
 from torchlean._types import Array
 from torchlean.contract._providers import Provider, Tensors
 from torchlean.floats._samples import operands
-from torchlean.ops._curves import CURVES, op_of
+from torchlean.ops._curves import CURVES, Curve, op_of
 from torchlean.runtime._functions import tensor
 
 _PRIMITIVES: dict[str, tuple[Callable[..., Any], Callable[..., Fraction] | None, int]] = {
@@ -138,7 +138,8 @@ class Examination:
     def _activation(self, name: str) -> Finding:
         op, attributes = op_of(name)
         x = arguments(self._samples // _SLOW_SHARE, self._random)
-        shares = budget_shares(name, x, self._provider.call(lambda v: v._op(op, **attributes), x))
+        results = self._provider.call(lambda v: v._op(op, **attributes), x)
+        shares = budget_shares(CURVES[name], x, results)
         note = f"at most {shares.max():.2f} of its budget"
         return Finding(f"{name}: budget", shares.size, int((shares > 1).sum()), note)
 
@@ -152,9 +153,8 @@ def arguments(count: int, random: np.random.Generator) -> Array:
     return np.concatenate([*operands(1, count // 4, random), *ranges], dtype=np.float32)
 
 
-def budget_shares(name: str, x: Array, results: Array) -> Array:
+def budget_shares(curve: Curve, x: Array, results: Array) -> Array:
     """Where a budget applies, the largest error among the rows of `results`, as a share of it."""
-    curve = CURVES[name]
     with np.errstate(all="ignore"):
         real = curve.value(x.astype(np.float64))
         budget = curve.budget.at(np.abs(x.astype(np.float64)), np.abs(real))

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from itertools import product
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,6 +20,15 @@ TORCH_TYPES: dict[Any, torch.dtype] = {
         *("float16", "float32", "float64", "complex64", "complex128"),
     )
 }
+
+
+def _settle_mkl() -> None:
+    """If threads make its first call together, one may get an inexact kernel (pytorch #188792)."""
+    for name, dtype in product(("sqrt", "exp", "log", "tanh", "erf", "sin", "cos"), "fd"):
+        getattr(torch, name)(torch.from_numpy(np.ones(1, dtype)))
+
+
+_settle_mkl()
 
 
 def open_device(name: str) -> torch.device:
