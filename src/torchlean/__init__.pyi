@@ -1,7 +1,10 @@
 from . import backends as backends
+from . import data as data
 from . import floats as floats
 from . import nn as nn
 from . import optim as optim
+from . import rl as rl
+from . import views as views
 from ._errors import InputError as InputError
 from .api._bounds import bounds as bounds
 from .api._certify import Certification as Certification

@@ -3,9 +3,10 @@
 import gzip
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from torchlean._errors import InputError
 
@@ -73,9 +74,16 @@ def write_bytes(path: FilePath, data: bytes) -> None:
         if _is_device(target):
             target.write_bytes(data)
         else:
-            _replace(target.resolve(), data)
+            with replacing(target.resolve()) as file:
+                file.write(data)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def write_artifact(path: FilePath, data: bytes) -> None:
+    """As `write_bytes`, making its folders too."""
+    make_folder(Path(path).parent)
+    write_bytes(path, data)
 
 
 def _is_device(path: Path) -> bool:
@@ -83,11 +91,13 @@ def _is_device(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
 
 
-def _replace(target: Path, data: bytes) -> None:
+@contextmanager
+def replacing(target: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `target` only if the block ends well."""
     partial = target.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         with partial.open("xb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)

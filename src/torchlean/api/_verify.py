@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 
 from torchlean._budget import Budget, OutOfMemory, OutOfTime
 from torchlean._defaults import MEMORY_GB, TIMEOUT_SECONDS
+from torchlean._display import Displayed
 from torchlean._files import FilePath
 from torchlean._types import Array, Semantics
 from torchlean.api import _wording as wording
@@ -22,7 +23,7 @@ Verdict: TypeAlias = Literal["unsat", "sat", "unknown", "timeout"]
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(Displayed):
     """What `verify` found."""
 
     verdict: Verdict

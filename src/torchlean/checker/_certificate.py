@@ -6,6 +6,7 @@ from typing import cast, get_args
 
 import numpy as np
 
+from torchlean._display import Displayed
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_bytes, write_bytes
 from torchlean._types import Array, Semantics
@@ -35,7 +36,7 @@ TABLE_TYPES: dict[str, type] = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Certificate:
+class Certificate(Displayed):
     """A proof that a property holds. Nothing in it is trusted until `check` has replayed it."""
 
     semantics: Semantics

@@ -7,7 +7,8 @@ from functools import cache, partial
 import numpy as np
 
 from torchlean._budget import Budget
-from torchlean._types import Array, Semantics
+from torchlean._display import Displayed
+from torchlean._types import Array, Semantics, Shape
 from torchlean.checker._boxes import Boxes, each_rounded
 from torchlean.checker._goal import Goal
 from torchlean.checker._lowering import lower
@@ -18,7 +19,7 @@ from torchlean.ops._execute import REFERENCE_EXECUTION, is_rational, run_exact, 
 
 
 @dataclass(frozen=True, eq=False)
-class Witness:
+class Witness(Displayed):
     """An input in the property's region that reaches the unsafe set."""
 
     inputs: Array
@@ -30,6 +31,9 @@ class Witness:
     execution: str
     """The arithmetic in which it was replayed."""
     _exact_inputs: tuple[Fraction, ...] = field(repr=False)
+    _box: tuple[tuple[Fraction, ...], ...] = field(repr=False)
+    _shape: Shape = field(repr=False)
+    """Of the graph's input, if it has only one."""
 
 
 def inner_box(region: Region, grid: Format) -> tuple[Array, Array]:
@@ -66,7 +70,10 @@ class WitnessChecker:
             return None
         robust, _, _ = self._enclose(region._replace(lower=exact, upper=exact), "float32")
         execution = REFERENCE_EXECUTION if rounding else "exact real arithmetic"
-        return Witness(point, outputs, robust, execution, exact)
+        first, *others = (self._graph.nodes[index].shape for index in self._graph.inputs or [0])
+        return Witness(
+            point, outputs, robust, execution, exact, region[:2], () if others else first
+        )
 
     def _violating_float32_outputs(self, region: Region, point: Array) -> Array | None:
         outputs = run_float32(self._graph, point)

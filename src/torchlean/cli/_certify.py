@@ -1,6 +1,5 @@
 """The `certify` command."""
 
-import io
 import json
 import math
 from collections import Counter
@@ -10,13 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from torchlean._defaults import EXAMPLE_SECONDS
-from torchlean._errors import InputError
-from torchlean._files import read_bytes
 from torchlean.cli import _options as options
 from torchlean.cli._progress import progress_line
 
 if TYPE_CHECKING:
-    from torchlean._types import Array
     from torchlean.api._certify import Certification
 
 _LISTS = ("--mean", "--std")
@@ -84,12 +80,13 @@ def certify(
     whatever the verdicts are.
     """
     from torchlean.api._certify import certify as certify_examples
+    from torchlean.data import load_npy
 
     with progress_line() as show:
         found = certify_examples(
             model,
-            _read_array(x),
-            _read_array(y),
+            load_npy(x),
+            load_npy(y),
             mean=mean or None,
             std=std or None,
             progress=lambda done, total: show(f"{done:,} of {total:,} examples", done / total),
@@ -97,19 +94,6 @@ def certify(
         )
     click.echo(_json(found) if as_json else _text(found))
     return 0
-
-
-def _read_array(path: Path) -> "Array":
-    import numpy as np
-
-    data = read_bytes(path)
-    try:
-        array = np.load(io.BytesIO(data), allow_pickle=False)
-    except Exception:  # NumPy raises many kinds on a damaged header.
-        array = None
-    if not isinstance(array, np.ndarray):
-        raise InputError(f"{path}: not an .npy file of numbers, as numpy.save writes")
-    return array
 
 
 def _json(found: "Certification") -> str:

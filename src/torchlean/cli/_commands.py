@@ -30,6 +30,9 @@ _EXIT_STATUS = {"unsat": 0, "sat": 2, "unknown": 3, "timeout": 3}
     "--timeout", type=options.Positive(), default=TIMEOUT_SECONDS, metavar="S", help="In seconds."
 )
 @click.option("--certificate", type=options.PATH, metavar="FILE", help="Where to write the proof.")
+@click.option(
+    "--picture", type=options.PATH, metavar="FILE", help="Draw the result: .png or .html."
+)
 @click.option("--no-attack", is_flag=True, help="Leave out the gradient attack.")
 @options.workers
 @options.max_memory
@@ -41,6 +44,7 @@ def verify(
     semantics: "Semantics",
     timeout: float,
     certificate: Path | None,
+    picture: Path | None,
     no_attack: bool,
     workers: int | None,
     max_memory: float,
@@ -64,6 +68,11 @@ def verify(
 
     if certificate is not None:
         require_writable(certificate, sparing=[model, prop])
+    if picture is not None:
+        from torchlean import views
+        from torchlean.views._view import require_drawable
+
+        require_drawable(picture)
     with progress_line() as show:
 
         def report(progress: Progress) -> None:
@@ -74,6 +83,8 @@ def verify(
     if certificate is not None and result.certificate is not None:
         result.certificate.save(certificate)
     click.echo(result_json(result) if as_json else result_text(result, certificate))
+    if picture is not None and (result.witness or result.certificate):
+        views.show(result).save(picture)
     return _EXIT_STATUS[result.verdict]
 
 
@@ -195,4 +206,16 @@ def inspect(model: Path) -> int:
     from torchlean.formats._model import read_model
 
     click.echo(graph_text(read_model(model)))
+    return 0
+
+
+@click.command()
+@click.argument("artifact", type=options.PATH)
+@click.option("--out", type=options.PATH, required=True, metavar="FILE", help=".html or .png.")
+def view(artifact: Path, out: Path) -> int:
+    """Draw a log, a policy, a path, a model or a certificate."""
+    from torchlean.views import show
+
+    show(artifact).save(out)
+    click.echo(f"wrote {out}")
     return 0

@@ -10,27 +10,9 @@ from typing import NoReturn
 import click
 
 from torchlean._errors import InputError, describe
-from torchlean.cli._certify import certify
-from torchlean.cli._commands import bounds, check, inspect, suite, verify
-from torchlean.cli._contract import contract
-from torchlean.cli._examples import EXAMPLES, command_first
+from torchlean.cli._program import torchlean
 
 _INTERRUPTED = 130
-
-
-@click.group(
-    commands=[verify, check, bounds, certify, suite, inspect, contract, *EXAMPLES],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
-    no_args_is_help=False,
-)
-@click.version_option(package_name="torchlean")
-def torchlean() -> None:
-    """Prove or refute a property of a neural network, for the float32 program that really runs.
-
-    \b
-      torchlean verify model.onnx property.vnnlib --certificate proof.cert
-      torchlean check  model.onnx property.vnnlib proof.cert
-    """
 
 
 def main(command: click.Command = torchlean, name: str = "torchlean") -> NoReturn:
@@ -49,7 +31,7 @@ def run(
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             # Not Click's own handling: its status 2 for a usage error would read as sat.
-            return int(command.main(command_first(arguments), name, standalone_mode=False))
+            return int(command.main(list(arguments), name, standalone_mode=False))
     except (KeyboardInterrupt, click.Abort):
         _say("interrupted")
         return _INTERRUPTED

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from torchlean._display import Displayed
 from torchlean._errors import InputError
 from torchlean.floats import _basic, _division, _elementary
 from torchlean.floats._decimal import decimal_outcome, shortest
@@ -73,7 +74,7 @@ class _Binary(type):
     """Lets pickle name a format that was made while the program ran."""
 
 
-class Float(metaclass=_Binary):
+class Float(Displayed, metaclass=_Binary):
     """A number of a binary format, such as `binary32("0.1")`. `binary` makes the formats.
 
     Operators round to nearest, ties to even. A Python or NumPy operand is rounded to the format

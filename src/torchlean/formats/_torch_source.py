@@ -26,25 +26,41 @@ from torchlean.ir._graph import Graph, Node
 WEIGHTS_SUFFIX = ".weights.safetensors"
 
 _SOURCE = '''\
-"""A PyTorch model, written by torchlean. It needs only torch and safetensors."""
+"""A PyTorch model, written by torchlean. It needs only {needs}."""
 
-from pathlib import Path
-
-import torch
-from safetensors.torch import load_file
+{imports}
 from torch import nn
 from torch.nn import functional as F
 
 
 class Model(nn.Module):
-    def __init__(self, path=Path(__file__).with_suffix("{suffix}")):
+    def __init__({parameters}):
         super().__init__()
-        weights = load_file(path)
+        weights = {weights}
 {members}
     def forward({arguments}):
         """{summary}"""
 {body}        return {outputs}
 '''
+_WEIGHTS_BESIDE = {
+    "needs": "torch and safetensors",
+    "imports": "from pathlib import Path\n\nimport torch\nfrom safetensors.torch import load_file",
+    "parameters": f'self, path=Path(__file__).with_suffix("{WEIGHTS_SUFFIX}")',
+    "weights": "load_file(path)",
+}
+_WEIGHTS_WITHIN = {"needs": "torch", "imports": "import torch", "parameters": "self"}
+
+
+def standalone_source(graph: Graph) -> str:
+    """With the weights written out in it, which suits small models."""
+    source = _Source(lowered(graph, for_torch))
+    entries = [
+        f"    {key!a}: torch.tensor([{', '.join(map(_literal, value.ravel()))}], "
+        f"dtype=torch.{value.dtype}).reshape({value.shape}),"
+        for key, value in source.weights.items()
+    ]
+    weights = f"{{\n{_indented(entries)}        }}"
+    return _SOURCE.format(**source.parts, **_WEIGHTS_WITHIN, weights=weights)
 
 
 def write_torch(graph: Graph, path: FilePath) -> None:
@@ -56,7 +72,7 @@ def write_torch(graph: Graph, path: FilePath) -> None:
     for target in (path, beside):
         require_writable(target, ())
     write_bytes(beside, pack("torch-weights", 1, source.weights, {}))
-    write_bytes(path, source.text.encode())
+    write_bytes(path, _SOURCE.format(**source.parts, **_WEIGHTS_BESIDE).encode())
 
 
 class _Source:
@@ -80,14 +96,13 @@ class _Source:
         outputs = ", ".join(map(self._variable, graph.outputs))
         inputs = {self._variables[index]: graph.nodes[index] for index in graph.inputs}
         declared = (f"{name}: {node.dtype} {list(node.shape)}" for name, node in inputs.items())
-        self.text = _SOURCE.format(
-            suffix=WEIGHTS_SUFFIX,
-            members=_indented(self._members),
-            arguments=", ".join(["self", *inputs]),
-            summary="; ".join(declared) or "It has no input.",
-            body=_indented(body),
-            outputs=outputs,
-        )
+        self.parts = {
+            "members": _indented(self._members),
+            "arguments": ", ".join(["self", *inputs]),
+            "summary": "; ".join(declared) or "It has no input.",
+            "body": _indented(body),
+            "outputs": outputs,
+        }
 
     def _expression(self, node: Node) -> str:
         parents = [self._graph.nodes[index] for index in node.inputs]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from torchlean._display import Displayed
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 
@@ -32,7 +33,7 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Graph:
+class Graph(Displayed):
     """A network with fixed shapes. `values` holds the array of each constant node, by id.
 
     A property's X_i and Y_j index the inputs and the outputs, flattened row-major and joined.

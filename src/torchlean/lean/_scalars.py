@@ -97,7 +97,7 @@ class Scalars:
         for bias in rule.biases:
             for row, value in zip(rows, bias.value.tolist(), strict=True):
                 row += [Term(value, 0, ONE)] if value else []
-        copies = not any(term.roundings for term in (*rule.parts, *rule.biases))
+        copies = not any([p.roundings for p in rule.parts] + [b.roundings for b in rule.biases])
         return [
             Scalar(Kind.SUM if step.rounds and len(row) > copies else Kind.EXACT, (), tuple(row))
             for row in rows

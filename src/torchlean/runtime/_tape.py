@@ -35,9 +35,17 @@ class Tape:
         """Told when Python takes the numbers out of a tensor."""
 
     def backward(
-        self, outputs: Sequence[Tensor], seeds: Sequence[Tensor], *, last: bool = False
+        self,
+        outputs: Sequence[Tensor],
+        seeds: Sequence[Tensor],
+        *,
+        last: bool = False,
+        of: Sequence[Tensor] | None = None,
     ) -> list[Tensor]:
-        """The inputs' cotangents. The `last` call frees each value once it has been used."""
+        """The cotangents `of` some tensors, by default the inputs.
+
+        The `last` call frees each value once it has been used.
+        """
         totals: dict[int, Tensor] = {}
 
         def add(target: Tensor, share: Tensor) -> None:
@@ -49,7 +57,7 @@ class Tape:
         entries = self.entries if last else list(self.entries)
         while entries:
             op, use = entries.pop()
-            cotangent = totals.pop(id(use.result), None)
+            cotangent = totals.get(id(use.result)) if of else totals.pop(id(use.result), None)
             for position, operand in enumerate(use.operands):
                 if cotangent is None or id(operand) not in self._followed:
                     continue
@@ -58,7 +66,7 @@ class Tape:
                     add(operand, _fitted(share, operand))
         return [
             totals[id(item)].conj() if id(item) in totals else zeros(item.shape, dtype=item.dtype)
-            for item in self.inputs
+            for item in of or self.inputs
         ]
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from torchlean._display import Displayed
 from torchlean._errors import InputError, located
 from torchlean._types import Array, Shape
 from torchlean.backends._capsule import names_device
@@ -25,7 +26,7 @@ class Untraceable(InputError):
     """A function does something that a graph cannot hold."""
 
 
-class Tensor(Value):
+class Tensor(Value, Displayed):
     """An immutable array on a flat row-major `Storage`. Make one with `torchlean.tensor`."""
 
     __slots__ = ("__weakref__", "_cell", "_storage", "dtype", "shape")

@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from torchlean._display import Displayed
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_text, write_bytes
 from torchlean.formats._container import require_version
@@ -17,7 +18,7 @@ _PALETTE = ("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2")
 
 
 @dataclass
-class TrainLog:
+class TrainLog(Displayed):
     """Each series has a value for each of `steps`, and NaN where it was not measured."""
 
     title: str = "Training"

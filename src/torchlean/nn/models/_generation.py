@@ -7,7 +7,13 @@ from typing import Any
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.nn._checks import require, require_between, require_counts, require_shape
+from torchlean.nn._checks import (
+    require,
+    require_between,
+    require_counts,
+    require_positive,
+    require_shape,
+)
 from torchlean.nn._module import Module
 from torchlean.nn._shaping import as_indices
 from torchlean.runtime._functions import tensor
@@ -41,13 +47,20 @@ class LanguageModel(Module):
         temperature: float = 0.0,
         top_k: int | None = None,
         seed: int = 0,
+        repeat_penalty: float = 1.0,
+        repeat_window: int = 64,
+        allowed: Any = None,
     ) -> Tensor:
         """`tokens`, (L,) or (N, L), and their continuation, with dropout off.
 
         At temperature 0 each token is the likeliest. Otherwise `seed` decides it, among the
         `top_k` likeliest if that is given. Past its context, the model sees the latest tokens.
+        A token among the last `repeat_window` has its odds divided by `repeat_penalty`.
+        `allowed` lists the only tokens that may come.
         """
         require_counts(self, 0, max_new_tokens=max_new_tokens, seed=seed)
+        require_counts(self, 0, repeat_window=repeat_window)
+        require_positive(self, repeat_penalty=repeat_penalty)
         require_counts(self, top_k=1 if top_k is None else top_k)
         require_between(self, 0, math.inf, temperature=temperature)
         prompt = tensor(tokens)
@@ -58,6 +71,11 @@ class LanguageModel(Module):
         with self._evaluating():
             for _ in range(max_new_tokens):
                 logits = self._next_logits(rows)
+                recent = rows[:, max(rows.shape[1] - repeat_window, 0) :]
+                penalised = np.take_along_axis(logits, recent, 1) - math.log(repeat_penalty)
+                np.put_along_axis(logits, recent, penalised, 1)
+                if allowed is not None:
+                    logits[:, ~np.isin(np.arange(logits.shape[1]), allowed)] = -np.inf
                 require(self, np.isfinite(logits.max(1)).all(), "the logits are not finite")
                 rows = np.column_stack([rows, _choose(logits, temperature, top_k, random)])
         return tensor(rows if prompt.ndim == 2 else rows[0])
@@ -69,7 +87,7 @@ class LanguageModel(Module):
         padded = max(_SHORTEST_WINDOW, 1 << (length - 1).bit_length())
         spare = min(padded, self.context_length or padded) - length
         features = self._features(tensor(np.pad(window, ((0, 0), (0, spare)), "edge")))
-        return np.asarray(self.head(features[:, tensor(length - 1)]), np.float64)
+        return np.array(self.head(features[:, tensor(length - 1)]), np.float64)
 
 
 def _choose(
