@@ -1,3 +1,4 @@
+import contextlib
 import fcntl
 import os
 import shutil
@@ -115,3 +116,23 @@ def impatient(monkeypatch):
     """Give up at once where a proof is out of reach."""
     monkeypatch.setattr("torchlean.search._solver._HOPELESS_SECONDS", 0)
     monkeypatch.setattr("torchlean.search._solver._ROBUST_SECONDS", 0)
+
+
+@pytest.fixture(scope="session")
+def prepared_folder(tmp_path_factory):
+    from workspace import prepare_data
+
+    with contextlib.chdir(folder := tmp_path_factory.mktemp("workspace")):
+        prepare_data()
+    return folder
+
+
+@pytest.fixture
+def workspace(prepared_folder, monkeypatch):
+    """The current folder holds data for every example."""
+    monkeypatch.chdir(prepared_folder)
+
+
+@pytest.fixture
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -81,7 +81,16 @@ def test_bounds(cli):
 
 def test_inspect_and_help(cli):
     assert "X_0 to X_1: 'gap_and_speed', float32 [1, 2]" in cli("inspect brake.onnx")[1]
-    for command in ("", "verify", "check", "bounds", "suite", "inspect"):
+    for command in (
+        "verify",
+        "check",
+        "bounds",
+        "suite",
+        "inspect",
+        "view",
+        "data",
+        "data burgers",
+    ):
         status, out, _ = cli(f"{command} --help")
         assert (status, out.split()[0]) == (0, "Usage:")
 
@@ -89,8 +98,8 @@ def test_inspect_and_help(cli):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("", "Missing command"),
-        ("prove", "No such command"),
+        ("data", "Missing command"),
+        ("--seed 1 verify", "takes its own flags"),
         ("verify brake.onnx", "Missing argument 'PROPERTY'"),
         ("verify brake.onnx within_40m.vnnlib --fast", "--fast"),
         ("verify brake.onnx within_40m.vnnlib --timeout nan", "not a positive number"),

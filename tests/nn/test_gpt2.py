@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from layer_cases import shaken
+from workspace import output
 
 import torchlean as tl
 from torchlean.nn.models import CausalTransformer
@@ -27,6 +28,10 @@ def test_distilgpt2_gives_the_logits_and_the_text_of_transformers():
     ours = CausalTransformer.from_gpt2(folder)
     np.testing.assert_allclose(ours(tokens), logits, rtol=0, atol=1e-3)
     assert ours.generate(prompt.input_ids, 10).tolist() == tokens.tolist()
+    del ours
+    greedy = "--prompt 'The proof of the theorem is' --generate 3 --top-k 1 --repeat-penalty 1"
+    printed = output(f"gpt2_saved --checkpoint distilbert/distilgpt2 {greedy}")
+    assert f"sampled={tokenizer.decode(tokens[0, :-7])}\n" in printed
 
 
 def saved(folder, **options):

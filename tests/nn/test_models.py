@@ -109,6 +109,14 @@ def test_greedy_tokens_are_the_likeliest_and_the_mode_is_kept(name):
     assert model.eval()(tokens[:, :-1]).argmax(-1).tolist() == tokens[:, 1:].tolist()
 
 
+def test_recent_and_barred_tokens_give_way():
+    model = gpt().initialize(0)
+    model.head.weight, model.head.bias = np.zeros((5, 4)), np.float32([1, 3, 0, 2, -1])
+    assert model.generate([4], 4, repeat_penalty=9, repeat_window=2).tolist() == [4, 1, 3, 0, 1]
+    assert model.generate([4], 2, repeat_penalty=9, repeat_window=0).tolist() == [4, 1, 1]
+    assert model.generate([4], 2, allowed=[2, 4]).tolist() == [4, 2, 2]
+
+
 def test_sampling_is_seeded_and_follows_the_softmax_of_the_top_k():
     model, logits = gpt().initialize(0), np.float32([1, 3, 0, 2, -1])
     model.head.weight, model.head.bias = np.zeros((5, 4)), logits

@@ -10,6 +10,7 @@ from torchlean.cli._flags import (
     COUNT,
     DIGIT,
     NATURAL,
+    NOT_NEGATIVE,
     PATH,
     ROWS,
     SHARE,
@@ -88,7 +89,10 @@ _SUPERVISED = (
         _path("--data-dir", "Where the data is.", "data/real/household_power"),
         *sets.ARRAYS, Flag("--windows", ROWS, "512", "Rows to load."), HOLDOUT, EXPORT,
         Flag("--report-offset", NATURAL, "96", "The window to print."), *sizes(hidden=8),
-        learn="--windows all --steps 150 --batch-size 32 --holdout 0.2",
+        Flag("--residual", BOOLEAN, "false", "Predict the change from the last value."),
+        Flag("--weight-decay", NOT_NEGATIVE, "0", "Pulls the weights toward 0."),
+        learn="--windows all --residual --weight-decay 3e-3 --steps 200 --lr 0.02 --batch-size 32 "
+        "--holdout 0.2",
     ),
     _model(
         "vision", "cnn", "Classify CIFAR-10 with a convolutional network", steps(1), "1e-3",

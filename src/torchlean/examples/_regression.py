@@ -57,8 +57,10 @@ def lstm_regression(run: Run) -> None:
     )
     (x, y), test = held_out(run.holdout, windows, targets)
 
-    model = models.RecurrentModel(1, run.hidden, 1)
-    trainer = trainer_for(run, model, nn.mse_loss, optim.Adam(rate(run)))
+    model: nn.Module = models.RecurrentModel(1, run.hidden, 1)
+    model = nn.Residual(model) if run.residual else model
+    optimizer = optim.Adam(rate(run), weight_decay=run.weight_decay)
+    trainer = trainer_for(run, model, nn.mse_loss, optimizer)
     log = train(run, trainer, x, y, rows=run.batch_size)
     if test:
         # Windows overlap, so only the last hour of a held-out one was never a training target.

@@ -13,6 +13,7 @@ from torchlean.train._log import TrainLog
 from torchlean.views._view import BLUE, GREEN, Picture, Table, View, clipped
 
 _MOST_PANELS, _FEW_POINTS, _MOST_CLASSES = 6, 40, 1000
+_WIDE_RANGE = 30
 
 
 def log(run: TrainLog) -> View:
@@ -44,6 +45,9 @@ def log(run: TrainLog) -> View:
             ]
             axes.legend(lines, [clipped(name, 40) for name in names])
             axes.grid(alpha=0.3)
+            values = np.concatenate([[], *(series[name][1] for name in names)])
+            if len(values) and 0 < _WIDE_RANGE * values.min() < values.max():
+                axes.set_yscale("log")
         panels[-1].set_xlabel("step")
         panels[-1].xaxis.get_major_locator().set_params(integer=True)
 
@@ -66,7 +70,7 @@ def confusion(predictions: ArrayLike, labels: ArrayLike) -> View:
 
     def draw(figure: Any) -> None:
         axes = figure.subplots()
-        figure.colorbar(axes.imshow(counts, cmap="Blues"))
+        figure.colorbar(axes.imshow(counts, cmap="Blues", vmin=0))
         axes.set(xlabel="prediction", ylabel="label")
         axes.locator_params(integer=True)
 

@@ -43,6 +43,7 @@ def tensor(item: Tensor) -> View:
 
     def draw(figure: Any) -> None:
         axes = figure.subplots()
+        axes.locator_params(integer=True, min_n_ticks=1)
         figure.colorbar(axes.imshow(matrix.astype(float), aspect="auto", interpolation="nearest"))
 
     return View(title, *parts, picture=Picture(draw, (5, 3)) if corner.size < values.size else None)
