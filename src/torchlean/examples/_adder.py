@@ -1,6 +1,9 @@
 """A GPT that adds two digits. 8 + 7 is the tokens 8 7 5 1: the sum's digits come reversed."""
 
 import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +22,14 @@ from torchlean.examples._training import (
 )
 from torchlean.nn.models import CausalTransformer
 
-_OPTIMIZERS = optim.AdamW, optim.SGD, optim.Adagrad, optim.RMSprop, optim.Adam, optim.Adadelta
+_OPTIMIZERS: dict[str, Callable[..., Any]] = {
+    "adamw": partial(optim.AdamW, betas=(0.9, 0.95), weight_decay=0.1),
+    "adam": partial(optim.Adam, betas=(0.9, 0.95)),
+    "sgd": optim.SGD,
+    "adagrad": optim.Adagrad,
+    "rmsprop": optim.RMSprop,
+    "adadelta": optim.Adadelta,
+}
 _IGNORED = -100
 
 
@@ -40,8 +50,7 @@ def gpt_adder(run: Run) -> None:
     x, y = np.column_stack([pairs, ones]), np.column_stack([0 * ones + _IGNORED, ones, tens])
 
     model = CausalTransformer(10, 3, **transformer_sizes(run))
-    optimizer = next(kind for kind in _OPTIMIZERS if kind.__name__.lower() == run.optim)
-    trainer = trainer_for(run, model, next_token_loss, optimizer(rate(run)))
+    trainer = trainer_for(run, model, next_token_loss, _OPTIMIZERS[run.optim](rate(run)))
     x, y = (np.tile(part, (run.batch_size, 1)) for part in (x, y))
     log = train(run, trainer, x, y, rows=len(x))
 
