@@ -3,6 +3,7 @@ from . import data as data
 from . import floats as floats
 from . import nn as nn
 from . import optim as optim
+from . import proofs as proofs
 from . import rl as rl
 from . import views as views
 from ._errors import InputError as InputError

@@ -16,7 +16,7 @@ def test_the_examples_run_and_learn(tmp_path, monkeypatch):
     assert scope["bigram"].log.series["val_accuracy"][-1] == 1
 
 
-@pytest.mark.parametrize("page", ["floats.md", "functions.md"])
+@pytest.mark.parametrize("page", ["floats.md", "functions.md", "tools.md"])
 def test_what_the_manual_says_is_printed(page, tmp_path, monkeypatch, capsys):
     manual = (Path(__file__).parents[2] / "docs" / page).read_text()
     code = "".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL))

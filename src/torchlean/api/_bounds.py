@@ -32,7 +32,7 @@ def bounds(
     graph = given_graph(model)
     box = input_box(graph, lower, upper)
     with naming(model):
-        least, most = _hull(graph, [box], method, semantics)
+        least, most = hull(graph, [box], method, semantics)
     shape = graph.nodes[graph.outputs[0]].shape if len(graph.outputs) == 1 else -1
     return least.reshape(shape), most.reshape(shape)
 
@@ -54,10 +54,10 @@ def property_bounds(
             index = unsafe.regions[0].crossed_input()
             raise InputError(f"the input region is empty: the bounds of X_{index} cross")
     with naming(model):
-        return _hull(graph, regions, method, semantics)
+        return hull(graph, regions, method, semantics)
 
 
-def _hull(
+def hull(
     graph: Graph, regions: list[Region], method: Method, semantics: Semantics
 ) -> tuple[Array, Array]:
     require_choice("method", method, Method)

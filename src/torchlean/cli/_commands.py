@@ -14,6 +14,7 @@ from torchlean._errors import InputError
 from torchlean._files import make_folder, require_writable
 from torchlean.cli import _options as options
 from torchlean.cli._progress import progress_line
+from torchlean.cli._tools import Verify
 
 if TYPE_CHECKING:
     from torchlean._types import Semantics
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _EXIT_STATUS = {"unsat": 0, "sat": 2, "unknown": 3, "timeout": 3}
 
 
-@click.command()
+@click.command(cls=Verify)
 @options.model
 @options.prop
 @options.semantics

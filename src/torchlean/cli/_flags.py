@@ -4,6 +4,7 @@ it lets a flag repeat, and stops at the first stray argument."""
 import math
 import re
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +33,12 @@ def _float(flag: str, text: str) -> float:
     return float(text)
 
 
+def _decimal(flag: str, text: str) -> Fraction:
+    if not math.isfinite(_float(flag, text)) or len(text.lower().partition("e")[2]) > 4:
+        raise InputError(f"{flag} must be finite, with an exponent of three digits at most")
+    return Fraction(text.replace(".e", "e").removesuffix("."))
+
+
 def _boolean(flag: str, text: str) -> bool:
     if text.lower() not in _TRUTH:
         raise InputError(f"{flag}: expected true, false, 1, or 0; got `{text}`")
@@ -53,6 +60,13 @@ def _within(kind: Kind, holds: Callable[[Any], bool], wanted: str) -> Kind:
     return Kind(kind.metavar, read)
 
 
+def refused(alternative: str) -> Kind:
+    def read(flag: str, _: str) -> None:
+        raise InputError(f"{flag} is refused: {alternative}")
+
+    return Kind("PATH", read)
+
+
 def one_of(*choices: str) -> Kind:
     def read(flag: str, text: str) -> str:
         if text not in choices:
@@ -65,6 +79,8 @@ def one_of(*choices: str) -> Kind:
 NATURAL, _NUMBER = Kind("N", _natural), Kind("X", _float)
 COUNT = _within(NATURAL, lambda n: n > 0, "> 0")
 ROWS = Kind("N|all", lambda flag, text: text if text == "all" else COUNT.read(flag, text))
+EXACT = Kind("X", _decimal)
+RADIUS = _within(EXACT, lambda x: x >= 0, ">= 0")
 DIGIT = _within(NATURAL, lambda n: n < 10, "a digit from 0 to 9")
 POSITIVE = _within(_NUMBER, lambda x: 0 < x < math.inf, "finite and > 0")
 NOT_NEGATIVE = _within(_NUMBER, lambda x: 0 <= x < math.inf, "finite and >= 0")
@@ -99,8 +115,10 @@ class Flag(NamedTuple):
         return f"{self.name} {self.kind.metavar}".rstrip(), self.help + f"  [{default}]" * shown
 
 
-def given(flags: Sequence[Flag], arguments: Sequence[str]) -> dict[str, Any]:
-    """The values of the flags that appear, by key."""
+def given(
+    flags: Sequence[Flag], arguments: Sequence[str], more: list[str] | None = None
+) -> dict[str, Any]:
+    """The values of the flags that appear, by key. Surplus positional arguments go into `more`."""
     named = {flag.name: flag for flag in flags if flag.name.startswith("--")}
     positional = [flag for flag in flags if flag.name not in named]
     found: dict[str, Any] = {}
@@ -112,7 +130,7 @@ def given(flags: Sequence[Flag], arguments: Sequence[str]) -> dict[str, Any]:
         if flag is None and positional and not stray and not argument.startswith("--"):
             flag, equals, text = positional.pop(0), "=", argument
         if flag is None:
-            stray.append(argument)
+            (stray if more is None or stray or argument.startswith("--") else more).append(argument)
             continue
         if flag.key in found:
             raise InputError(f"{name}: duplicate flag")

@@ -28,6 +28,7 @@ To start with:
 Runtime flags, for the examples:
 {flags}
 `torchlean COMMAND --help` gives a command's flags. There are also `--list` and `--version`.
+`torchlean verify list` names the tools for certificates, PINNs, ODEs and controllers.
 """
 
 

@@ -28,13 +28,20 @@ def enclose_outputs(
     graph: Graph, semantics: Semantics, regions: Sequence[Region], method: Method, budget: Budget
 ) -> list[Interval]:
     """Only the hints are searched for: every number comes from the checker's own pass."""
-    program, found = lower(graph, semantics), []
     rough = lower(graph, semantics, FAST) if method == "alpha-crown" else None
+    return enclose_program(lower(graph, semantics), rough, regions, method != "ibp", budget)
+
+
+def enclose_program(
+    program: Program, rough: Program | None, regions: Sequence[Region], linear: bool, budget: Budget
+) -> list[Interval]:
+    """Hints are optimised in `rough`, if it is given. Without `linear`, it is plain intervals."""
+    found = []
     for region in regions:
         claims = {} if rough is None else _optimised(_over(rough, region, budget))
         bounds = _over(program, region, budget)
         for step in _steps(bounds):
-            if method != "ibp":
+            if linear:
                 bounds.tighten(step, _sides(bounds, step))
             tighten_as_claimed(bounds, step, Claims.joined(claims.get(step, [])))
         found.append(bounds.bounds[program.output])

@@ -1,10 +1,13 @@
 """Running instances on a Dask cluster, whose workers see the same files under the same paths."""
 
+import ctypes
 import io
 import pickle
+import platform
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from torchlean.suite._solve import Settings, failed, solve
 from torchlean.suite._tables import Instance, Outcome
 
 _CONNECT_SECONDS = 10
+_MALLOC_THRESHOLDS = {-1: 64 << 20, -3: 32 << 20}  # trim and mmap: the most that glibc would choose
 
 
 def run_on_cluster(
@@ -43,7 +47,7 @@ def run_on_cluster(
                 yield row, solve(row, item, settings, 1, _Pool(client).helpers(threads))
             return
         rows = {
-            client.submit(solve, row, item, settings, 1, pure=False, priority=-row): row
+            client.submit(_solve, row, item, settings, 1, pure=False, priority=-row): row
             for row, item in instances.items()
         }
         for future in as_completed(rows, loop=client.loop):
@@ -52,6 +56,19 @@ def run_on_cluster(
                 yield row, future.result()
             except Exception as error:  # such as one that killed three workers in turn
                 yield row, failed(instances[row], "error", 0, describe(error))
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Dask has glibc hand back every large array at once, which cost a third of the time."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in _MALLOC_THRESHOLDS.items():
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
+def _solve(*arguments: Any) -> Outcome:
+    _keep_freed_memory()
+    return solve(*arguments)
 
 
 class _Pool:
@@ -86,6 +103,7 @@ class _Pool:
 
 
 def _run(message: bytes, keys: list[int], *residents: Resident) -> Any:
+    _keep_freed_memory()
     unpacker = pickle.Unpickler(io.BytesIO(message))
     unpacker.persistent_load = dict(zip(keys, residents, strict=True)).__getitem__  # type: ignore[method-assign]
     function, arguments = unpacker.load()

@@ -1,0 +1,1 @@
+"""The tools of `torchlean verify`. Each is the function of its name."""
