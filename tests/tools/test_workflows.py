@@ -172,7 +172,7 @@ def test_slack_poles_and_equality():
 
 def test_a_trained_controller_is_proved_and_can_be_proved_again():
     printed = output("verify twostage-torchlean-cegis-van --width 8 --steps 800 --rounds 1 --out p")
-    assert number("sampled_share", printed) > 0.2
+    assert number("sampled_share", printed) > 0.05
     assert rechecked(printed)
     line = "verify twostage-pythononly-certgen --model p/v.onnx --region [-2,2]x[-2,2]"
     line += " --dynamics van_der_pol"

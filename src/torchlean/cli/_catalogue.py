@@ -222,7 +222,8 @@ _GENERATIVE = (
         _path("--reference-ppm", "Write an image of the data."),
         _path("--noisy-ppm", "Write it with noise."),
         _path("--reconstruct-ppm", "Write it denoised."),
-        learn=f"--dataset cifar10 {_ALL_IMAGES} --crop 32 --steps 600 --batch-size 8 --lr 3e-3",
+        learn=f"--dataset cifar10 {_ALL_IMAGES} --crop 32 --hidden-c 32 --steps 1500 --lr 3e-3 "
+        "--batch-size 8",
     ),
     Example(
         "operators", "fno1d_burgers", "Learn to solve Burgers' equation",

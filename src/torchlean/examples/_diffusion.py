@@ -50,6 +50,7 @@ def diffusion(run: Run) -> None:
         for t in range(level, -1, -1):
             noise = model(image[None], times[t : t + 1]).numpy()[0]
             clean = ((image - spread[t] * noise) / signal[t]).clip(-1, 1)
+            noise = (image - signal[t] * clean) / spread[t]  # or clipped errors would pile up
             image = signal[t - 1] * clean + spread[t - 1] * noise if t else clean
         return image
 

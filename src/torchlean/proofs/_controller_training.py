@@ -11,7 +11,7 @@ from torchlean import nn, optim
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._types import Array
 from torchlean.nn._checks import require_counts
-from torchlean.proofs._lyapunov import Function, Survey, lyapunov_graph, on_faces, stability
+from torchlean.proofs._lyapunov import Function, Survey, lyapunov_graph, on_faces, stability, within
 from torchlean.proofs._proof import Box, Proof, box_of
 
 _ROWS, _CANDIDATES, _WORST = 256, 20_000, 200
@@ -84,13 +84,13 @@ class Course:
     def _states(self, count: int, random: np.random.Generator) -> Array:
         """One in four is drawn nearer to 0, where the set is small and matters most."""
         scale = np.minimum(4 * random.random((count, 1)) + 0.05, 1)
-        return (scale * random.uniform(*self._ends.T, (count, len(self._ends)))).astype(np.float32)
+        return np.asarray(scale * within(self._ends, count, random), np.float32)
 
     def _batch(self, step: int, random: np.random.Generator) -> tuple[Array, Array]:
         x = self._states(_ROWS, random)
         if len(self._hard):
             x[: _ROWS // 4] = random.choice(self._hard, _ROWS // 4)
-        return x, on_faces(random.uniform(*self._ends.T, x.shape), self._ends, random)
+        return x, on_faces(self._ends, _ROWS, random)
 
 
 def train_controller(

@@ -48,11 +48,14 @@ def lyapunov_graph(
     return traced(terms, size)
 
 
-def on_faces(points: Array, ends: Array, random: np.random.Generator) -> Array:
-    """Each point, moved along one axis to the box's boundary."""
-    moved, axis = points.copy(), random.integers(len(ends), size=len(points))
-    moved[np.arange(len(points)), axis] = ends[axis, random.integers(2, size=len(points))]
-    return moved
+def within(ends: Array, count: int, random: np.random.Generator) -> Array:
+    return random.uniform(ends[:, 0], ends[:, 1], (count, len(ends)))
+
+
+def on_faces(ends: Array, count: int, random: np.random.Generator) -> Array:
+    points, axis = within(ends, count, random), random.integers(len(ends), size=count)
+    points[np.arange(count), axis] = ends[axis, random.integers(2, size=count)]
+    return points
 
 
 class Survey:
@@ -60,10 +63,10 @@ class Survey:
 
     def __init__(self, graph: tl.Graph, box: Box, radius: float, rate: float) -> None:
         self.sample, random, ends = sampler(graph), np.random.default_rng(0), np.array(box, float)
-        points = random.uniform(*ends.T, (_SAMPLES, len(box)))
+        points = within(ends, _SAMPLES, random)
         self._values, change, norm = self.sample(points).T
         fails = (change + rate * self._values > 0) & (norm >= radius**2)
-        boundary = self.sample(on_faces(points[: _SAMPLES // 10], ends, random))[:, _VALUE]
+        boundary = self.sample(on_faces(ends, _SAMPLES // 10, random))[:, _VALUE]
         self.level = float(min(boundary.min(), self._values[fails].min(initial=np.inf)))
 
     def share(self, level: float) -> float:
@@ -123,16 +126,16 @@ def stability(
 def _violations(
     box: Box, ball: Fraction, rate: Fraction, level: Fraction
 ) -> list[tuple[Box, list[Clause]]]:
-    outside, within = at_most({_SQUARED_NORM: -1}, -(ball**2)), at_most({_VALUE: 1}, level)
+    outside, in_set = at_most({_SQUARED_NORM: -1}, -(ball**2)), at_most({_VALUE: 1}, level)
     too_slow = at_most({_VALUE: -rate, _CHANGE: -1}, 0, strict=True)
     beyond = at_most({_SQUARED_NORM: 1}, ball**2), at_most({_VALUE: -1}, -level)
     faces = [
         [*box[:axis], (end, end), *box[axis + 1 :]] for axis, ends in enumerate(box) for end in ends
     ]
     return [
-        (box, [(outside, within, too_slow), (outside, at_most({_VALUE: 1}, 0))]),
+        (box, [(outside, in_set, too_slow), (outside, at_most({_VALUE: 1}, 0))]),
         ([(-ball, ball)] * len(box), [beyond]),
-        *((face, [(within,)]) for face in faces),
+        *((face, list[Clause]([(in_set,)])) for face in faces),
     ]
 
 

@@ -22,6 +22,7 @@ from torchlean.proofs._proof import (
     box_of,
     box_text,
     concluded,
+    grid,
     unsafe,
 )
 from torchlean.proofs._real_graphs import sampler, scalar, traced
@@ -94,7 +95,7 @@ def corridor_within(
     prop = unsafe(graph, *cases)
     result = tl.verify(graph, prop, semantics="real", timeout=timeout, workers=workers)
 
-    t = np.linspace(*map(float, times), 401)
+    t = grid([times], 401)[:, 0]
     values = sampler(graph)(np.column_stack([t, 0 * t, 0 * t + np.pi]))
     claim = (
         f"the solution of u' = {rhs} from {box_text([start])} exists on {box_text([times])}, "
@@ -135,5 +136,5 @@ def _draw(t: Any, values: Any, start: Any, witness: tl.Witness | None, figure: A
     defects.axhline(0, color="black", linewidth=0.8)
     defects.set(xlabel="t", title="both must be at most 0")
     defects.legend()
-    for axes in (band, defects) if witness is not None else ():
-        axes.axvline(witness.inputs[0], color="black", linestyle=":")
+    if witness is not None:
+        defects.axvline(witness.inputs[0], color="black", linestyle=":")

@@ -57,7 +57,7 @@ def residual_graph(model: Callable[..., Any], formula: Formula, axes: int) -> tl
             if name in formula.names
         }
         for name in sorted(formula.names & DERIVATIVES.keys()):
-            values[name] = derivative(*DERIVATIVES[name], inputs[:axes])
+            values[name] = partial(derivative, *DERIVATIVES[name])(inputs[:axes])
         return formula(values).reshape(1)
 
     return traced(residual, axes + ("pi" in formula.names))
@@ -115,7 +115,7 @@ def _draw(
     axes, ends = figure.subplots(), np.array(box, float)
     axes.set(xlabel="x", title=f"the residual, and its bound ±{bound:g}")
     if len(box) == 1:
-        axes.plot(np.linspace(*ends[0], len(residuals)), residuals, color=BLUE)
+        axes.plot(grid(box, len(residuals)), residuals, color=BLUE)
         axes.hlines([-bound, bound], *ends[0], ORANGE)
     else:
         table, scale = residuals.reshape(_SIDES[2], -1).T, {"vmin": -bound, "vmax": bound}

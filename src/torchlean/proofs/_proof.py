@@ -126,5 +126,5 @@ def unsafe(graph: tl.Graph, *cases: tuple[Box, Iterable[Clause]]) -> tl.Property
 def grid(box: Box, side: int) -> Array:
     """Rows of points over the first two axes, the others being at their middles."""
     ends = np.array(box, float)
-    axes = [np.linspace(*pair, side) for pair in ends[:2]] + [[pair.mean()] for pair in ends[2:]]
+    axes = [np.linspace(a, b, side) for a, b in ends[:2]] + list(ends[2:].mean(1, keepdims=True))
     return np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, len(box))

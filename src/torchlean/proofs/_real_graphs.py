@@ -19,7 +19,7 @@ _DIVISORS = 2**100, 5**10, 2**10, 2, 5
 
 def float32_parts(values: Array) -> list[Array]:
     """They add up to these float64 values exactly, and share their signs, for intervals' sake."""
-    parts, rest = [], np.asarray(values, np.float64)
+    parts, rest = list[Array](), np.asarray(values, np.float64)
     if not (np.abs(rest) <= BINARY32.largest).all():
         raise tl.InputError("a number is not finite, or is beyond float32")
     while not parts or rest.any():
@@ -42,7 +42,7 @@ def times(x: tl.Tensor, factor: Fraction) -> tl.Tensor:
     rest, denominator = factor.as_integer_ratio()
     if max(abs(rest), denominator) >= 2**127:
         raise tl.InputError(f"the number {float(factor):g} has too many digits")
-    products = []
+    products: list[tl.Tensor] = []
     while rest or not products:
         products.append(x * (part := BINARY32.nearest(Fraction(rest))))
         rest -= int(part)
@@ -74,7 +74,7 @@ def traced(function: Callable[[tl.Tensor], tl.Tensor], inputs: int) -> tl.Graph:
     """With each repeated term once: every derivative runs the network anew."""
     graph = tl.trace(function, tl.zeros(inputs))
     nodes: list[Node] = []
-    values, numbers, known = {}, [], dict[object, int]()
+    values, numbers, known = dict[int, Array](), list[int](), dict[object, int]()
     for index, node in enumerate(graph.nodes):
         node = replace(node, inputs=tuple(numbers[parent] for parent in node.inputs))
         value = (

@@ -22,7 +22,8 @@ _AGREEMENT = 1e-5
 """A report whose bounds are tighter than the model's by more is refused. No margin rests on it."""
 
 
-def _separated(lower: Any, upper: Any, label: int) -> bool:
+def _separated(ends: Any, label: int) -> bool:
+    lower, upper = ends
     return all(lower[label] > high for other, high in enumerate(upper) if other != label)
 
 
@@ -50,7 +51,7 @@ def margin_report(options: Options) -> None:
         counts = {"examples": len(examples), "nominal_ok": 0, "certified_ok": 0}
         for number, example in enumerate(examples, 1):
             label = example.integer("label", 0, classes)
-            positive = _separated(*zip(*example.box(classes, prefix="logits_"), strict=True), label)
+            positive = _separated(np.array(example.box(classes, prefix="logits_")).T, label)
             if example.get("certified", bool, positive) != positive:
                 raise tl.InputError(f"example {number - 1}: 'certified' contradicts its bounds")
             counts["nominal_ok"] += "pred" in example and example.integer("pred") == label
@@ -101,7 +102,7 @@ def _recompute(fields: Fields, options: Options) -> None:
             raise tl.InputError(
                 f"example {number}: its bounds are tighter than the recomputed ones"
             )
-        if _separated(low, high, labels[row]) and not _separated(lower, upper, labels[row]):
+        if _separated((low, high), labels[row]) and not _separated((lower, upper), labels[row]):
             raise tl.InputError(f"example {number}: its margin does not follow from the model")
         if (
             "pred" in example
@@ -115,7 +116,7 @@ def _certify_digits(options: Options, limit: int) -> str:
     model = read_network(options.weights, "relu")
     x, y = _examples(options.dataset, model, limit)
     boxes = (enclosed(model, _pixel_box(row, options.eps), "ibp", semantics="float32") for row in x)
-    by_boxes = sum(_separated(*ends, label) for ends, label in zip(boxes, y, strict=True))
+    by_boxes = sum(_separated(ends, label) for ends, label in zip(boxes, y, strict=True))
     found = tl.certify(model, x.astype(float), y, options.eps, clip=(0, 1))
     nominal, certified = int(found.correct.sum()), int(found.certified.sum())
     print(f"[digits] examples={len(x)} eps={float(options.eps):.6f}")

@@ -19,7 +19,7 @@ from torchlean.tools._report import around, enclosed
 
 # A digit's strokes on a seven-segment display, and where each lies on 8 × 8 pixels.
 _STROKES = "abcdef bc abdeg abcdg bcfg acdfg acdefg abc abcdefg abcdfg"
-_PLACES = {
+_PLACES: dict[str, Any] = {
     **{name: np.s_[row, 2:6] for name, row in zip("agd", (0, 3, 6), strict=True)},
     **{"f": np.s_[1:3, 1], "b": np.s_[1:3, 6], "e": np.s_[4:6, 1], "c": np.s_[4:6, 6]},
 }
@@ -67,7 +67,11 @@ def _pinn() -> Iterator[tuple[str, Any]]:
     yield "pinn-cert", {"model": _weights(layers), "pinn": settings, "u_bounds": rows, **boxed}
 
     network = dense(reference_layers(2), "tanh")
-    sections = {"initial": [(-0.4, 0), (0.2, 0)], "boundary": [(1, 0.5)], "data": [(0.1, 0.3)]}
+    sections: dict[str, Any] = {
+        "initial": [(-0.4, 0), (0.2, 0)],
+        "boundary": [(1, 0.5)],
+        "data": [(0.1, 0.3)],
+    }
     yield (
         "pinn-dataset-check",
         {

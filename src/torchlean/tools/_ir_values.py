@@ -8,6 +8,7 @@ import numpy as np
 import torchlean as tl
 from torchlean import floats
 from torchlean._types import Shape
+from torchlean.floats._float import is_format
 from torchlean.tools._documents import Fields
 
 _BINARY = {
@@ -53,13 +54,13 @@ def shape_of(fields: Fields, key: str = "shape") -> Shape:
 
 
 def bits_of(fields: Fields, key: str, dtype: Any, shape: Shape) -> list[int]:
-    limit = 2 * dtype._format.sign if isinstance(dtype, type) else 2**1024
+    limit = 2 * dtype._format.sign if is_format(dtype) else 2**1024
     return fields.integers(key, limit, math.prod(shape))
 
 
 def as_tensor(bits: list[int], dtype: Any, shape: Shape) -> tl.Tensor:
     """Under the profile `ieee_cpu`, both kinds are computed in integers."""
-    if not isinstance(dtype, type):
+    if not is_format(dtype):
         raise Unsupported(f"numbers of the type {dtype} cannot be executed")
     if dtype is floats.binary32:
         return tl.tensor(np.array(bits, np.uint32).view(np.float32).reshape(shape))

@@ -100,7 +100,7 @@ def torchlean_mlp_workflow(options: Options) -> None:
     )
     trainer.fit(x, y, steps=120)
     print(f"avg_loss(on samples)={trainer.evaluate(x, y)['loss']:.6f}")
-    print(f"prediction at center={model(right[1] * np.float32([1, 0])).numpy().argmax()}")
+    print(f"prediction at center={model(tl.tensor([1.5, 0])).numpy().argmax()}")
     lower, upper = _Bounded(model, "1.5 0", "0.1").show("output", "alpha-crown")
     margin = Fraction(lower[0]) - Fraction(upper[1])
     print(f"worst margin = {outward(margin, False)}")
