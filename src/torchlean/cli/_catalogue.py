@@ -11,13 +11,13 @@ from torchlean.cli._flags import (
     DIGIT,
     NATURAL,
     NOT_NEGATIVE,
-    PATH,
     ROWS,
     SHARE,
-    SWITCH,
     TEXT,
     Flag,
     one_of,
+    path,
+    switch,
 )
 
 _plain = partial(Example, support=CPU_ONLY)
@@ -38,15 +38,7 @@ def _model(
     return Example(module, name, title, *training, *flags, presets=_learning(f"{learn} --decay"))
 
 
-def _switch(name: str, help: str) -> Flag:
-    return Flag(name, SWITCH, "false", help)
-
-
-def _path(name: str, help: str, default: str | None = None) -> Flag:
-    return Flag(name, PATH, default, help)
-
-
-_CARS = _path("--csv", "A table with the header x1,...,x7,y."), HOLDOUT, EXPORT
+_CARS = path("--csv", "A table with the header x1,...,x7,y."), HOLDOUT, EXPORT
 _AUGMENT = Flag("--augment", BOOLEAN, "false", "Shift and mirror each training image at random.")
 _CLASSIFIER = *sets.images(), _AUGMENT, EXPORT
 _ALL_IMAGES = "--n-total all --holdout 0.2"
@@ -57,7 +49,7 @@ _LEARN_RECURRENT = f"{_ALL_TEXT} --vocab 128 --seq-len 16 --hidden 64 --batch-si
 _BYTE_GPT = sizes(seq_len=4, width=4, heads=2, feedforward=8, layers=1)
 _LARGER_GPT = "--seq-len 32 --width 64 --heads 4 --feedforward 256 --layers 2"
 _OPTIMIZERS = "adamw", "sgd", "adagrad", "rmsprop", "adam", "adadelta"
-_SAMPLES = _path("--data-dir", "Where the data is.", "data/samples")
+_SAMPLES = path("--data-dir", "Where the data is.", "data/samples")
 _SMALL = *sizes(batch=5, hidden=8), sets.rate("0.05"), HOLDOUT, EXPORT
 _LEARN_SMALL = _learning("--steps 1000 --hidden 32 --lr 0.01 --holdout 0.2")
 
@@ -86,7 +78,7 @@ _SUPERVISED = (
     ),
     _model(
         "regression", "lstm_regression", "Forecast household power", steps(100), "0.01",
-        _path("--data-dir", "Where the data is.", "data/real/household_power"),
+        path("--data-dir", "Where the data is.", "data/real/household_power"),
         *sets.ARRAYS, Flag("--windows", ROWS, "512", "Rows to load."), HOLDOUT, EXPORT,
         Flag("--report-offset", NATURAL, "96", "The window to print."), *sizes(hidden=8),
         Flag("--residual", BOOLEAN, "false", "Predict the change from the last value."),
@@ -164,12 +156,12 @@ _SEQUENCE = (
     Example(
         "corpus", "text_gpt2", "Train a GPT on your own text, in bytes or GPT-2's tokens",
         *sets.training(_log("text_gpt2"), steps(1), None), HOLDOUT,
-        _path("--data-file", "Required: a UTF-8 text of at least 100 MiB."),
-        _switch("--allow-small-data", "Accept a smaller one."),
-        _path("--bpe-vocab", "GPT-2's vocab.json."),
-        _path("--bpe-merges", "Its merges.txt."),
+        path("--data-file", "Required: a UTF-8 text of at least 100 MiB."),
+        switch("--allow-small-data", "Accept a smaller one."),
+        path("--bpe-vocab", "GPT-2's vocab.json."),
+        path("--bpe-merges", "Its merges.txt."),
         Flag("--max-chars", COUNT, None, "Read only so much of each text."),
-        _path("--finetune-file", "A text to go on with."),
+        path("--finetune-file", "A text to go on with."),
         Flag("--finetune-steps", COUNT, None, "Updates on it; by default as --steps."),
         *(flag._replace(default=None) for flag in _BYTE_GPT),
         sets.PROMPT, Flag("--generate", NATURAL, "0", "Tokens to add."), sets.INTERACTIVE,
@@ -183,8 +175,8 @@ _SEQUENCE = (
         Flag("--a", DIGIT, "7", "The first digit of the sum to show."),
         Flag("--b", DIGIT, "8", "The second."),
         Flag("--probes", TEXT, "0+0,7+8", "More sums to show."),
-        _switch("--train-split", "Train on 80 sums, and test on the other 20."),
-        _switch("--overfit-probe", "Train on a + b alone."),
+        switch("--train-split", "Train on 80 sums, and test on the other 20."),
+        switch("--overfit-probe", "Train on a + b alone."),
         *sizes(width=32, heads=2, feedforward=128, layers=2), sets.INTERACTIVE,
         learn="--steps 1000 --lr 3e-3",
     ),
@@ -218,22 +210,22 @@ _GENERATIVE = (
         Flag("--beta-start", SHARE, "1e-4", "The first level's variance."),
         Flag("--beta-end", SHARE, "0.12", "The last one's."),
         Flag("--reconstruct-step", NATURAL, None, "The level to rebuild from; by default T/4."),
-        _path("--sample-ppm", "Write an image drawn from noise."),
-        _path("--reference-ppm", "Write an image of the data."),
-        _path("--noisy-ppm", "Write it with noise."),
-        _path("--reconstruct-ppm", "Write it denoised."),
+        path("--sample-ppm", "Write an image drawn from noise."),
+        path("--reference-ppm", "Write an image of the data."),
+        path("--noisy-ppm", "Write it with noise."),
+        path("--reconstruct-ppm", "Write it denoised."),
         learn=f"--dataset cifar10 {_ALL_IMAGES} --crop 32 --hidden-c 32 --steps 1500 --lr 3e-3 "
         "--batch-size 8",
     ),
     Example(
         "operators", "fno1d_burgers", "Learn to solve Burgers' equation",
         *sets.training("data/real/fno/trainlog.json", steps(50), "5e-3"), *sets.ARRAYS,
-        _path("--test-x", "The test inputs."),
-        _path("--test-y", "The test targets."),
+        path("--test-x", "The test inputs."),
+        path("--test-y", "The test targets."),
         Flag("--train-rows", ROWS, "128", "Rows to train on."),
         Flag("--test-rows", ROWS, "32", "Rows to test on."),
         Flag("--eval-rows", ROWS, "16", "The most rows of each that are scored."),
-        _path("--plot-csv", "For one test row's prediction.", "data/real/fno/predictions.csv"),
+        path("--plot-csv", "For one test row's prediction.", "data/real/fno/predictions.csv"),
         *sizes(width=8, modes=8, layers=1), EXPORT,
         presets=_learning(
             "--train-rows all --test-rows all --eval-rows all --width 16 --layers 3 --steps 1500 "
@@ -243,7 +235,7 @@ _GENERATIVE = (
     Example(
         "operators", "complex_regression", "Fit a line in complex numbers",
         Flag("steps", NATURAL, "50", "Updates of the weights."),
-        _path("checkpoint", "Save the weights here, and load them again."),
+        path("checkpoint", "Save the weights here, and load them again."),
         support=CPU_ONLY._replace(arithmetics=("native", "complex")),
     ),
 )
@@ -257,14 +249,14 @@ _REINFORCEMENT = (
     Example(
         "reinforcement", "ppo_gridworld", "Cross a grid with PPO",
         *sets.ppo("ppo_gridworld", "3e-3", 2000, 50, 20, 128, hidden=32, horizon=64, epochs=8),
-        _path("--policy", "For each cell's action.", "data/rl/ppo_gridworld_policy.json"),
-        _path("--path", "For the greedy walk.", "data/rl/ppo_gridworld_path.json"),
+        path("--policy", "For each cell's action.", "data/rl/ppo_gridworld_policy.json"),
+        path("--path", "For the greedy walk.", "data/rl/ppo_gridworld_path.json"),
         presets=_learning("--updates 100 --eval-every 10 --eval-episodes 1"),
     ),
     Example(
         "reinforcement", "ppo_pong_ram", "Play Pong from its memory with PPO",
         *sets.ppo("ppo_pong_ram", "2.5e-4", 2000, 100, 5, 10000, hidden=64, horizon=128, epochs=1),
-        _switch("--check-env-only", "Reset the emulator, and take one checked step."),
+        switch("--check-env-only", "Reset the emulator, and take one checked step."),
         presets=_learning("--updates 10000 --hidden 256 --horizon 1024 --epochs 8"),
     ),
     _plain("reinforcement", "dqn_replay", "Sample a replay buffer, and compute DQN's losses"),
@@ -275,15 +267,15 @@ _INTEROP = (
         "pytorch", "pytorch_roundtrip", "Write PyTorch source, or read JSON weights",
         Flag("--model", one_of("mlp", "cnn", "transformer"), "mlp", "Which network."),
         Flag("--action", one_of("export", "import"), "export", "Which way."),
-        _path("--weights", "JSON weights; import defaults to those that export wrote."),
-        _path("--out-dir", "Where export writes.", "data/examples/pytorch"),
+        path("--weights", "JSON weights; import defaults to those that export wrote."),
+        path("--out-dir", "Where export writes.", "data/examples/pytorch"),
     ),
 )
 
 _DATA = (
     Example(
         "loading", "data_csv", "Validate a CSV file, and train on it", steps(30), _SAMPLES,
-        _path("--csv", "A table whose last column is the target."), *_SMALL,
+        path("--csv", "A table whose last column is the target."), *_SMALL,
         support=SUPERVISED,
         presets=_LEARN_SMALL,
     ),
@@ -296,11 +288,11 @@ _DATA = (
     Example(
         "loading", "data_cifar10", "Split images at random, and train on them",
         _SAMPLES._replace(default=None),
-        _switch("--real-cifar10", "Use CIFAR-10, and not its made-up look-alike."),
+        switch("--real-cifar10", "Use CIFAR-10, and not its made-up look-alike."),
         *sets.ARRAYS, Flag("--n-total", ROWS, "200", "Rows to load."),
         Flag("--train-size", COUNT, None, "Rows to train on; by default four in five."),
         *sizes(epochs=5, batch=20, channels=16), sets.rate("1e-3"), EXPORT,
-        _switch("--check-only", "Load and split, but do not train."),
+        switch("--check-only", "Load and split, but do not train."),
         presets=_learning("--real-cifar10 --n-total all --epochs 8"),
     ),
 )

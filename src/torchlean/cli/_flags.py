@@ -86,7 +86,7 @@ POSITIVE = _within(_NUMBER, lambda x: 0 < x < math.inf, "finite and > 0")
 NOT_NEGATIVE = _within(_NUMBER, lambda x: 0 <= x < math.inf, "finite and >= 0")
 SHARE = _within(_NUMBER, lambda x: 0 <= x < 1, "in [0, 1)")
 TEXT, PATH = Kind("TEXT", lambda _, text: text), Kind("PATH", _path)
-ONNX = _within(PATH, lambda path: path.name.endswith((".onnx", ".onnx.gz")), "an .onnx file")
+ONNX = _within(PATH, lambda file: file.name.endswith((".onnx", ".onnx.gz")), "an .onnx file")
 ONNX = _within(PATH, lambda path: path.name.endswith((".onnx", ".onnx.gz")), "an .onnx file")
 LOG = Kind("PATH|false", lambda flag, text: None if text.lower() in _NO_LOG else _path(flag, text))
 SWITCH = Kind("", _boolean)
@@ -113,6 +113,14 @@ class Flag(NamedTuple):
         shown = self.default is not None and self.kind is not SWITCH
         default = self.default and self.default.replace("\n", "\\n")
         return f"{self.name} {self.kind.metavar}".rstrip(), self.help + f"  [{default}]" * shown
+
+
+def switch(name: str, help: str) -> Flag:
+    return Flag(name, SWITCH, "false", help)
+
+
+def path(name: str, help: str, default: str | Path | None = None) -> Flag:
+    return Flag(name, PATH, None if default is None else str(default), help)
 
 
 def given(

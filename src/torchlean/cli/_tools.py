@@ -17,12 +17,13 @@ from torchlean.cli._flags import (
     POSITIVE,
     RADIUS,
     SHARE,
-    SWITCH,
     TEXT,
     Flag,
     given,
     one_of,
+    path,
     refused,
+    switch,
 )
 
 _DEFAULTS = Path(__file__).parents[1] / "tools" / "defaults"
@@ -73,27 +74,19 @@ def _checker(name: str, module: str, summary: str, *flags: Flag) -> Tool:
     return Tool(name, module, summary, (_file(name), *flags), in_all=True)
 
 
-def _path(name: str, help: str, default: object = None) -> Flag:
-    return Flag(name, PATH, None if default is None else str(default), help)
-
-
-def _switch(name: str, help: str) -> Flag:
-    return Flag(name, SWITCH, "false", help)
-
-
 _TIMEOUT = Flag("--timeout", POSITIVE, f"{TIMEOUT_SECONDS:g}", "Seconds for each proof.")
-_OUT = _path("--out", "A folder for the graph, the claim, the certificate and a plot.")
+_OUT = path("--out", "A folder for the graph, the claim, the certificate and a plot.")
 _SEED = Flag("--seed", NATURAL, "0", "Decides the training.")
 _ARITHMETIC = Flag("--arithmetic", one_of("native", "ieee"), "native", "Results hold for both.")
-_MODEL = _path("--model", "Recompute the bounds with this network: JSON, ONNX or .graph.")
-_WEIGHTS = _path("--weights", "JSON, ONNX or .graph; by default a built-in network.")
+_MODEL = path("--model", "Recompute the bounds with this network: JSON, ONNX or .graph.")
+_WEIGHTS = path("--weights", "JSON, ONNX or .graph; by default a built-in network.")
 _EPS = Flag("--eps", RADIUS, "0.02", "The radius around each image.")
 _UNUSED = "Accepted, but not used: the search chooses."
 _TRAINING = (
     Flag("--steps", COUNT, None, "Updates before the first round; each round has half as many."),
     Flag("--rounds", NATURAL, "10", "The most rounds of training against counterexamples."),
-    _switch("--paper", "Ten steps of ascent in each round."),
-    _switch("--long", "Twenty."),
+    switch("--paper", "Ten steps of ascent in each round."),
+    switch("--long", "Twenty."),
     *(_SEED, _TIMEOUT, _OUT),
 )
 
@@ -104,15 +97,15 @@ _TOOLS = (
         for name in ("mlp", "cnn", "attention", "gru", "encoder")
     ),
     Tool("ir", "ir", "check, execute or compare a TorchLean IR file", (
-        _path("path", "Then any of: structure, types, execute, compare, compare_bitwise."),
-        _path("--export-pytorch", "Write a script that captures a PyTorch module."),
+        path("path", "Then any of: structure, types, execute, compare, compare_bitwise."),
+        path("--export-pytorch", "Write a script that captures a PyTorch module."),
     )),
     _checker("camera-box3d-cert", "exact", "check that 3D points project into a 2D box"),
     _checker("pinn-cert", "pinn", "check a PINN's intervals around some points"),
     _checker(
         "spline-cert", "exact", "check that a spline meets its knots",
         Flag("--arithmetic", one_of("exact", "ieee"), "exact", "ieee checks binary32 too."),
-        _switch("--regen", "Check a spline from our own producer."),
+        switch("--regen", "Check a spline from our own producer."),
         Flag("--script", refused("no script is run; use --regen, or give its output"), None, ""),
     ),
     Tool("pinn-cli", "pinn", "bound a PDE's residual near a point, or on a whole domain", (
@@ -130,20 +123,20 @@ _TOOLS = (
     )),
     _checker(
         "abcrown-leaf", "leaves", "check the leaves of a branch and bound", _MODEL, _TIMEOUT,
-        _path("--convert", "Read a raw dump of domains, write it here, and check that."),
+        path("--convert", "Read a raw dump of domains, write it here, and check that."),
     ),
     Tool("crown-query", "exact", "replay a linear query on a ReLU network exactly", (
-        _path("path", "The query."),
+        path("path", "The query."),
     )),
     _checker(
         "margin-report", "classifiers", "check a report of classification margins", _MODEL,
-        _path("--dataset", "The examples, for --model."),
-        _switch("--timing", "Print the time taken."),
+        path("--dataset", "The examples, for --model."),
+        switch("--timing", "Print the time taken."),
         Flag("--timing-every", NATURAL, "0", "And after every N examples."),
     ),
     Tool("torchlean-ibp", "workflows", "bound a small MLP by intervals", (_ARITHMETIC,)),
     Tool("torchlean-transformer-ibp", "workflows", "bound an attention block", (
-        _ARITHMETIC, _switch("--with-crown", "By linear bounds too."),
+        _ARITHMETIC, switch("--with-crown", "By linear bounds too."),
     )),
     Tool("torchlean-crown-ops", "workflows", "bound a softmax and a loss", (_ARITHMETIC,)),
     Tool("torchlean-mlp-workflow", "workflows", "train a classifier, and bound it", (
@@ -151,34 +144,34 @@ _TOOLS = (
         Flag("--execution", one_of("eager", "typed-graph"), "typed-graph", "Of the training."),
     )),
     Tool("pinn-dataset-check", "pinn", "compare a PINN with known values", (
-        _file("pinn-dataset-check"), _path("--dataset", "The same as path."), _WEIGHTS,
+        _file("pinn-dataset-check"), path("--dataset", "The same as path."), _WEIGHTS,
         Flag("--eps", RADIUS, "0", "The radius around each point."),
         Flag("--tol", RADIUS, "1e-3", "How far outside the bounds a value may lie."),
         Flag("--max", COUNT, "200", "Points in each section."),
-        _switch("--strict", "Fail on a miss."),
+        switch("--strict", "Fail on a miss."),
     )),
     Tool("ode", "ode", "prove that an ODE's solution stays between two networks", (
-        _path("--cert", "A file of segments. Or give the next six."),
+        path("--cert", "A file of segments. Or give the next six."),
         Flag("--rhs", TEXT, None, "f(t, u), such as 'u*(1-u)'."),
         Flag("--t0", EXACT, None, "The start."),
         Flag("--t1", EXACT, None, "The end."),
         Flag("--init", EXACT, None, "u at the start."),
-        _path("--lower", "The lower network: JSON, ONNX or .graph."),
-        _path("--upper", "The upper one."),
+        path("--lower", "The lower network: JSON, ONNX or .graph."),
+        path("--upper", "The upper one."),
         Flag("--slack", RADIUS, None, "Tells whether a failure is within this; that is no proof."),
-        _switch("--verbose", "Say how each segment was proved."), _TIMEOUT, _OUT,
+        switch("--verbose", "Say how each segment was proved."), _TIMEOUT, _OUT,
         Flag("--maxDepth", NATURAL, None, _UNUSED), Flag("--minWidth", NOT_NEGATIVE, None, _UNUSED),
         Flag("--model", one_of("direct", "torchlean"), None, "Both build the same graph."),
         _ARITHMETIC._replace(help="The proof is in real arithmetic either way."),
     )),
     Tool("digits", "classifiers", "certify a classifier of 8 x 8 digits", (
-        _path("--weights", "JSON, ONNX or .graph.", _DEFAULTS / "digits-weights.json"),
-        _path("--dataset", "The images; by default made-up ones.", _DEFAULTS / "digits.json"),
+        path("--weights", "JSON, ONNX or .graph.", _DEFAULTS / "digits-weights.json"),
+        path("--dataset", "The images; by default made-up ones.", _DEFAULTS / "digits.json"),
         _EPS, Flag("--max", COUNT, "100", "Examples."), _ARITHMETIC,
     )),
     Tool("digits-train-certify", "classifiers", "train one on scikit-learn's digits, and certify", (
-        _path("--weights", "Where to write the classifier.", "data/digits/weights.json"),
-        _path("--dataset", "Where to write the test images.", "data/digits/test.json"),
+        path("--weights", "Where to write the classifier.", "data/digits/weights.json"),
+        path("--dataset", "Where to write the test images.", "data/digits/test.json"),
         _EPS, Flag("--max", COUNT, "100", "Examples to certify."), _ARITHMETIC, _SEED,
         Flag("--epochs", COUNT, "200", "Passes over the data."),
         Flag("--batch", COUNT, "128", "Rows in each update."),
@@ -188,37 +181,37 @@ _TOOLS = (
         Flag("--script", refused("no script is run; leave it out, or use `digits`"), None, ""),
     )),
     Tool("vnncomp-mnistfc", "suite", "bound a suite of properties without branching", (
-        _path("--weights", "JSON or ONNX.", "_external/vnncomp/mnist_fc/model_weights.json"),
-        _path("--suite", "JSON, a VNN-LIB file or a folder of them; by default suite.json."),
+        path("--weights", "JSON or ONNX.", "_external/vnncomp/mnist_fc/model_weights.json"),
+        path("--suite", "JSON, a VNN-LIB file or a folder of them; by default suite.json."),
         Flag("--max", COUNT, "30", "Instances."),
         Flag("--mode", one_of("ibp", "crown", "crownobj", "crownobj-alpha"), "ibp", "The method."),
         Flag("--alphas", refused("--mode crownobj-alpha finds its own slopes"), None, ""),
     )),
     Tool("twostage-pythononly-certgen", "lyapunov", "bound your Lyapunov function, or prove it", (
-        _path("--model", "V: JSON, ONNX or .graph. Required."),
+        path("--model", "V: JSON, ONNX or .graph. Required."),
         Flag("--region", TEXT, None, "Such as [-1,1]x[-1,1]. Required."),
         Flag(
             "--dynamics", one_of("van_der_pol", "double_integrator", "linear", "pendulum"), None,
             "Required.",
         ),
-        _path("--controller", "A network from the state to u; by default u = 0."),
-        _switch("--no-crown", "Bound by intervals."),
-        _switch("--prove", "Prove stability on a level set."),
+        path("--controller", "A network from the state to u; by default u = 0."),
+        switch("--no-crown", "Bound by intervals."),
+        switch("--prove", "Prove stability on a level set."),
         Flag("--level", RADIUS, None, "That level; by default the highest found."),
         Flag("--radius", RADIUS, "0.1", "Of the ball that is left out."),
         Flag("--rate", RADIUS, "0.1", "V' <= -rate V."),
-        _TIMEOUT, _path("--out", "JSON for the bounds, or a folder for a proof."),
+        _TIMEOUT, path("--out", "JSON for the bounds, or a folder for a proof."),
     )),
     Tool("twostage-hybrid-van-stage2", "lyapunov", "go on from stored weights to a proof", (
-        _path("--weights", "Stage one; made if missing.", "_external/van_stage1_w500_bits.json"),
-        _switch("--stage1", "Make it again."),
+        path("--weights", "Stage one; made if missing.", "_external/van_stage1_w500_bits.json"),
+        switch("--stage1", "Make it again."),
         Flag("--stage1-steps", COUNT, "10", "Updates for that."),
         Flag("--width", COUNT, "500", "Its units."),
         Flag("--candidates", COUNT, "1", "Train so many times as long."), *_TRAINING,
     )),
     Tool("twostage-torchlean-cegis-van", "lyapunov", "train and prove a Van der Pol controller", (
         Flag("--width", COUNT, "100", "Units in V."),
-        _switch("--two", "Train twice as long; --paper is 10 times, and --long 20."), *_TRAINING,
+        switch("--two", "Train twice as long; --paper is 10 times, and --long 20."), *_TRAINING,
     )),
 )
 # fmt: on

@@ -57,7 +57,8 @@ def residual_graph(model: Callable[..., Any], formula: Formula, axes: int) -> tl
             if name in formula.names
         }
         for name in sorted(formula.names & DERIVATIVES.keys()):
-            values[name] = partial(derivative, *DERIVATIVES[name])(inputs[:axes])
+            axis, order = DERIVATIVES[name]
+            values[name] = derivative(axis, order, inputs[:axes])
         return formula(values).reshape(1)
 
     return traced(residual, axes + ("pi" in formula.names))
