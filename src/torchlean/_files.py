@@ -1,6 +1,7 @@
 """Reading files that may be gzipped, and writing them whole or not at all."""
 
 import gzip
+import io
 import os
 import zlib
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,8 @@ from torchlean._errors import InputError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
+LARGEST_UNPACKED = 2**30
+_CHUNK = 2**20
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 
 
@@ -22,10 +25,16 @@ def read_bytes(path: FilePath) -> bytes:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
     if not data.startswith(_GZIP_MAGIC):
         return data
+    unpacked = io.BytesIO()
     try:
-        return gzip.decompress(data)
+        with gzip.open(io.BytesIO(data)) as file:
+            while unpacked.tell() <= LARGEST_UNPACKED and unpacked.write(file.read(_CHUNK)):
+                pass
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: damaged gzip file: {error}") from None
+    if unpacked.tell() > LARGEST_UNPACKED:
+        raise InputError(f"{path}: it unpacks to over {LARGEST_UNPACKED:,} bytes; unpack it first")
+    return unpacked.getvalue()
 
 
 def read_text(path: FilePath) -> str:

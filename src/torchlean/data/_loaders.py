@@ -1,6 +1,5 @@
 """Arrays and tables in files. Nothing is unpickled."""
 
-import csv
 import io
 import math
 from collections.abc import Sequence
@@ -11,6 +10,8 @@ import numpy as np
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_bytes, read_text, write_artifact
 from torchlean._types import Array
+from torchlean.floats._rounding import BINARY32
+from torchlean.formats._table import table_rows
 
 
 def load_npy(path: FilePath, shape: Sequence[int | None] | None = None) -> Array:
@@ -38,28 +39,33 @@ def _fits(found: Sequence[int], wanted: Sequence[int | None]) -> bool:
 
 def load_csv(path: FilePath, header: Sequence[str] | None = None) -> Array:
     """The rows below a header line, as finite float32 numbers. `header` is what it must say."""
-    reader = csv.reader(io.StringIO(read_text(path), newline=None))
+    text = read_text(path)
     with located(path):
-        rows = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
-        if len(rows) < 2:
+        rows = table_rows(text)
+        if len(rows) < 2 or not any(math.isnan(_number(name)) for name in rows[0].cells):
             raise InputError("it needs a header and at least one row")
-        names = [name.strip() for name in rows[0][1]]
+        names = rows[0].cells
         if header is not None and names != list(header):
             raise InputError(f"its header is {','.join(names)}, and should be {','.join(header)}")
-        return np.array([_numbers(line, row, names) for line, row in rows[1:]], np.float32)
+        return np.array([_numbers(line, cells, names) for line, cells in rows[1:]], np.float32)
 
 
-def _numbers(line: int, row: list[str], names: list[str]) -> list[float]:
-    if len(row) != len(names):
-        raise InputError(f"line {line} has {len(row)} cells, and the header {len(names)}")
-    numbers = []
-    for name, cell in zip(names, row, strict=True):
-        try:
-            numbers.append(float(cell))
-        except ValueError:
-            numbers.append(math.nan)
-        if not abs(numbers[-1]) <= float(np.finfo(np.float32).max):
-            raise InputError(f"line {line}, column {name}: {cell!r} is no finite float32 number")
+def _number(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return math.nan
+
+
+def _numbers(line: int, cells: list[str], names: list[str]) -> list[float]:
+    if len(cells) != len(names):
+        raise InputError(f"line {line} has {len(cells)} cells, and the header {len(names)}")
+    numbers = list(map(_number, cells))
+    for name, cell, number in zip(names, cells, numbers, strict=True):
+        if not abs(number) <= BINARY32.largest:
+            missing = "a value is missing; fill it in, or remove the row"
+            cause = missing if cell in ("", "?", "NA") else f"{cell!r} is no finite float32 number"
+            raise InputError(f"line {line}, column {name}: {cause}")
     return numbers
 
 

@@ -14,9 +14,8 @@ from typing import IO, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from torchlean._errors import InputError, located
-from torchlean._files import make_folder, read_bytes, replacing
+from torchlean._files import LARGEST_UNPACKED, make_folder, read_bytes, replacing
 
-_LARGEST_MEMBER = 2**30
 _PATIENCE_SECONDS = 60
 
 
@@ -147,7 +146,7 @@ def _untarred(source: Source, path: Path) -> dict[str, bytes]:
 
 def _read(file: IO[bytes]) -> bytes:
     with file:
-        data = file.read(_LARGEST_MEMBER + 1)
-    if len(data) > _LARGEST_MEMBER:
-        raise InputError(f"a member has over {_LARGEST_MEMBER:,} bytes")
+        data = file.read(LARGEST_UNPACKED + 1)
+    if len(data) > LARGEST_UNPACKED:
+        raise InputError(f"a member has over {LARGEST_UNPACKED:,} bytes")
     return data

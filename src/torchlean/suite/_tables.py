@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._errors import InputError, located
 from torchlean._files import read_text
+from torchlean.formats._table import table_rows
 
 
 class Instance(NamedTuple):
@@ -38,16 +39,12 @@ class Outcome(NamedTuple):
 
 def read_instances(path: Path) -> list[Instance]:
     """Rows of `onnx,vnnlib,seconds`, with paths relative to the file; a header is skipped."""
-    reader = csv.reader(io.StringIO(read_text(path), newline=""))
-    instances = []
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells) and [cell.lower() for cell in cells[:2]] != ["onnx", "vnnlib"]:
-                with located(f"{path}: line {reader.line_num}"):
+    text, instances = read_text(path), []
+    with located(path):
+        for line, cells in table_rows(text):
+            if [cell.lower() for cell in cells[:2]] != ["onnx", "vnnlib"]:
+                with located(f"line {line}"):
                     instances.append(_instance(cells, path.parent))
-    except csv.Error as error:
-        raise InputError(f"{path}: line {reader.line_num}: {error}") from None
     if not instances:
         raise InputError(f"{path}: it lists no instance")
     return instances
