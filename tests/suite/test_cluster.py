@@ -73,7 +73,7 @@ def test_a_killed_workers_rows_are_done_again(folder, cluster, monkeypatch):
             os.kill(os.getpid(), signal.SIGKILL)
         return solve(row, *rest)
 
-    monkeypatch.setattr(_cluster, "solve", dying)
+    monkeypatch.setattr(_cluster, "_solve", dying)
     options = ["--scheduler", cluster.scheduler_address, "--certificates", "proofs"]
     assert launch(folder, ROWS * 3, *options) == 0
     assert marker.exists()

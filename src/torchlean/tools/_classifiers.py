@@ -5,7 +5,7 @@ import json
 import time
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from torchlean import nn, optim
 from torchlean._extras import optional
 from torchlean._files import read_bytes, write_artifact
 from torchlean._types import Array
+from torchlean.search._enclose import Method
 from torchlean.tools._documents import Fields, opened
 from torchlean.tools._networks import read_network
 from torchlean.tools._report import Options, around, conclude, enclosed
@@ -97,8 +98,11 @@ def _recompute(fields: Fields, options: Options) -> None:
         low, high = np.array(example.box(model.output_size, prefix="logits_")).T
         if row >= len(x) or example.integer("label") != labels[row]:
             raise tl.InputError(f"example {number}: its label is not the data set's")
-        lower, upper = enclosed(model, _pixel_box(x[row], eps), "alpha-crown")
-        if (low > lower + _AGREEMENT).any() or (high < upper - _AGREEMENT).any():
+        for method in get_args(Method):
+            lower, upper = enclosed(model, _pixel_box(x[row], eps), method)
+            if (low <= lower + _AGREEMENT).all() and (high >= upper - _AGREEMENT).all():
+                break
+        else:
             raise tl.InputError(
                 f"example {number}: its bounds are tighter than the recomputed ones"
             )
