@@ -116,9 +116,9 @@ def _recompute(fields: Fields, options: Options) -> None:
             raise tl.InputError(f"example {number}: its pred is not the model's")
 
 
-def _certify_digits(options: Options, limit: int) -> str:
+def _certify_digits(options: Options) -> str:
     model = read_network(options.weights, "relu")
-    x, y = _examples(options.dataset, model, limit)
+    x, y = _examples(options.dataset, model, options.max)
     boxes = (enclosed(model, _pixel_box(row, options.eps), "ibp", semantics="float32") for row in x)
     by_boxes = sum(_separated(ends, label) for ends, label in zip(boxes, y, strict=True))
     found = tl.certify(model, x.astype(float), y, options.eps, clip=(0, 1))
@@ -134,7 +134,7 @@ def _certify_digits(options: Options, limit: int) -> str:
 
 
 def digits(options: Options) -> None:
-    _certify_digits(options, options.max)
+    _certify_digits(options)
 
 
 def digits_train_certify(options: Options) -> None:
@@ -159,4 +159,4 @@ def digits_train_certify(options: Options) -> None:
     for path, document in documents.items():
         write_artifact(path, json.dumps(document).encode() + b"\n")
         print(f"[digits] wrote {path}")
-    print(f"[digits] report: {_certify_digits(options, options.max)}")
+    print(f"[digits] report: {_certify_digits(options)}")

@@ -9,7 +9,7 @@ import torchlean as tl
 from torchlean.api._arguments import make_budget, problem
 from torchlean.checker._goal import Goal
 from torchlean.checker._lowering import lower
-from torchlean.checker._program import RIGOROUS
+from torchlean.checker._program import Program
 from torchlean.formats._model import suffix_of
 from torchlean.ir._property import Region
 from torchlean.proofs._proof import at_most, unsafe
@@ -43,6 +43,11 @@ def _instances(path: Path, model: tl.Graph, limit: int) -> list[tl.Property]:
         return found
 
 
+def _rows_of(goal: Goal) -> Program:
+    """Its output is each constraint's left side less its bound."""
+    return replace(goal.program, output=goal.last)
+
+
 def _is_refuted(model: tl.Graph, region: Region, mode: str) -> bool:
     if region.crossed_input() is not None:
         return True
@@ -55,14 +60,11 @@ def _is_refuted(model: tl.Graph, region: Region, mode: str) -> bool:
         ends = {"X": (region.lower, region.upper), "Y": (found[0].tolist(), found[1].tolist())}
         clauses = (any(item.excluded(ends) for item in clause) for clause in region.clauses)
         return bool(np.isfinite(found).all()) and all(clauses)
-    # The goal's last step is each constraint's left side less its bound.
-    goal, rough = (Goal(lower(model, "real", numbers), region) for numbers in (RIGOROUS, FAST))
-    program, guide = (replace(item.program, output=item.last) for item in (goal, rough))
-    budget = make_budget()
+    goal, budget = Goal(lower(model, "real"), region), make_budget()
+    optimised = mode == "crownobj-alpha"
+    rough = _rows_of(Goal(lower(model, "real", FAST), region)) if optimised else None
     with budget.running():
-        (rows,) = enclose_program(
-            program, guide if mode == "crownobj-alpha" else None, [region], True, budget
-        )
+        (rows,) = enclose_program(_rows_of(goal), rough, [region], True, budget)
     return bool(np.append(rows.lower[0] > 0, False)[goal.members].any(1).all())
 
 
