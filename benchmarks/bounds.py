@@ -40,7 +40,7 @@ def main():
         if case["method"] != "alpha-CROWN":
             continue
         model, prop = (arguments.folder / case["benchmark"] / case[k] for k in ("onnx", "vnnlib"))
-        graph, region = tl.load(f"{model}.gz"), tl.load(f"{prop}.gz").regions[0]
+        graph, region = tl.load(f"{model}.gz"), tl.load(f"{prop}.gz")._regions[0]
         lower, upper = np.array([region.lower, region.upper], float)
         started = time.perf_counter()
         least, most = tl.bounds(graph, lower, upper, method="alpha-crown", semantics="real")

@@ -56,3 +56,5 @@ from .train._objective import Objective as Objective
 from .train._trainer import Trainer as Trainer
 from .train._weights import load_weights as load_weights
 from .train._weights import save_weights as save_weights
+
+__version__: str

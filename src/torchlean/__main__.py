@@ -1,3 +1,3 @@
-from torchlean.cli import main
+from torchlean.cli._main import main
 
 main()

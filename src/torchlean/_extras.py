@@ -6,9 +6,12 @@ from typing import Any
 from torchlean._errors import InputError
 
 
+def needs(library: str, extra: str) -> str:
+    return f"needs {library}: pip install 'torchlean[{extra}]'"
+
+
 def optional(module: str, extra: str = "examples") -> Any:
     try:
         return import_module(module)
     except ImportError:
-        library = module.partition(".")[0]
-        raise InputError(f"this needs {library}; install torchlean[{extra}]") from None
+        raise InputError(f"this {needs(module.partition('.')[0], extra)}") from None

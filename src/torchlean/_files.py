@@ -3,17 +3,18 @@
 import gzip
 import io
 import os
+import shutil
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from torchlean._errors import InputError
+from torchlean._errors import InputError, located
+from torchlean._limits import MAX_UNPACKED_BYTES
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
-LARGEST_UNPACKED = 2**30
 _CHUNK = 2**20
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 
@@ -23,28 +24,41 @@ def read_bytes(path: FilePath) -> bytes:
         data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    except ValueError:
+        raise InputError(f"{os.fspath(path)!r} cannot name a file") from None
     if not data.startswith(_GZIP_MAGIC):
         return data
     unpacked = io.BytesIO()
     try:
         with gzip.open(io.BytesIO(data)) as file:
-            while unpacked.tell() <= LARGEST_UNPACKED and unpacked.write(file.read(_CHUNK)):
+            while unpacked.tell() <= MAX_UNPACKED_BYTES and unpacked.write(file.read(_CHUNK)):
                 pass
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: damaged gzip file: {error}") from None
-    if unpacked.tell() > LARGEST_UNPACKED:
-        raise InputError(f"{path}: it unpacks to over {LARGEST_UNPACKED:,} bytes; unpack it first")
+    if unpacked.tell() > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{path}: it unpacks to over {MAX_UNPACKED_BYTES:,} bytes; unpack it first"
+        )
     return unpacked.getvalue()
 
 
 def read_text(path: FilePath) -> str:
     data = read_bytes(path)
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16", errors="replace")
+    with located(path):
+        return decoded(data)
+
+
+def decoded(data: bytes) -> str:
+    """UTF-8, UTF-16 with its mark, or else Windows' superset of Latin-1. Lines end in \\n."""
     try:
-        return data.decode("utf-8-sig")
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError:
-        return data.decode("latin-1")
+        text = data.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise InputError(
+            "it is not text in UTF-8, Latin-1, or UTF-16 with a byte-order mark"
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def cache_folder(name: str) -> Path:
@@ -77,7 +91,7 @@ def require_writable(path: FilePath, sparing: Iterable[Path]) -> None:
 def write_bytes(path: FilePath, data: bytes) -> None:
     """Replace `path` atomically; a name that ends in .gz is compressed."""
     target = Path(path)
-    if target.suffix == ".gz":
+    if target.suffix.lower() == ".gz":
         data = gzip.compress(data, compresslevel=6, mtime=0)
     try:
         if _is_device(target):
@@ -106,6 +120,8 @@ def replacing(target: Path) -> Iterator[BinaryIO]:
     partial = target.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         with partial.open("xb") as file:
+            with suppress(OSError):  # there is none yet, or the file system has no modes
+                shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -14,7 +14,7 @@ def identity(classes):
 
 def test_the_box_is_exact_and_clipped():
     x = np.float32([[0.1, 0, 0.99]])
-    (region,) = tl.robustness(x, label=0, eps=0.02, clip=(0, 1), classes=2).regions
+    (region,) = tl.robustness(x, label=0, eps=0.02, clip=(0, 1), classes=2)._regions
     first, _, last = map(Fraction, x[0].tolist())
     assert region.lower == (first - Fraction(1, 50), 0, last - Fraction(1, 50))
     assert region.upper == (first + Fraction(1, 50), Fraction(1, 50), 1)
@@ -49,7 +49,7 @@ def test_a_guessed_class_count_warns_and_is_refused_if_wrong(tmp_path):
 
 def test_an_example_that_rounding_moved_outside_the_clip_stays_in_its_box():
     x = np.float32([0.1])
-    (region,) = tl.robustness(x, 0, 0, clip=(0, 0.1), classes=2).regions
+    (region,) = tl.robustness(x, 0, 0, clip=(0, 0.1), classes=2)._regions
     assert region.lower[0] <= Fraction(x.item()) == region.upper[0]
 
 
@@ -120,7 +120,7 @@ def is_unsafe(unsafe, point):
     return any(
         all(a <= x <= b for a, x, b in zip(region.lower, point, region.upper, strict=False))
         and any(all(meets(*item) for item in clause) for clause in region.clauses)
-        for region in unsafe.regions
+        for region in unsafe._regions
     )
 
 

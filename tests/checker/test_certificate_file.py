@@ -1,4 +1,5 @@
 import hashlib
+import json
 import struct
 
 import numpy as np
@@ -21,8 +22,8 @@ def saved(tmp_path):
 
 def rewrite(path, header=(), edit=dict):
     with safetensors.safe_open(path, "numpy") as file:
-        metadata = file.metadata() | dict(header)
-    safetensors.numpy.save_file(edit(safetensors.numpy.load_file(path)), path, metadata)
+        text = json.dumps(json.loads(file.metadata()["torchlean"]) | dict(header))
+    safetensors.numpy.save_file(edit(safetensors.numpy.load_file(path)), path, {"torchlean": text})
 
 
 def test_it_survives_saving_loading_and_gzip(saved):
@@ -36,7 +37,7 @@ def test_it_survives_saving_loading_and_gzip(saved):
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ({"version": "2"}, "version 2"),
+        ({"version": 2}, "version 2"),
         ({"semantics": "float16"}, "float16"),
         ({"format": "pt"}, "another kind"),
     ],

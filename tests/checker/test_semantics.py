@@ -59,7 +59,7 @@ def test_relu_is_never_negative_but_can_be_zero():
 def replay(network, claim, point, semantics):
     budget = Budget()
     with budget.running():
-        return WitnessChecker(network, semantics, budget).replay(claim.regions[0], np.array(point))
+        return WitnessChecker(network, semantics, budget).replay(claim._regions[0], np.array(point))
 
 
 @pytest.mark.parametrize("semantics", ["real", "float32"])

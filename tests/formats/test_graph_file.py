@@ -32,9 +32,11 @@ def constant(dtype="float32"):
 
 
 def contents(nodes, tables=(), outputs=None, **header):
-    text = json.dumps({"nodes": nodes, "outputs": [len(nodes) - 1] if outputs is None else outputs})
-    stamp = {"format": "torchlean-graph", "version": "1", "graph": text, "digest": "forged"}
-    return safetensors.numpy.save(dict(tables), stamp | header)
+    structure = {"nodes": nodes, "outputs": [len(nodes) - 1] if outputs is None else outputs}
+    stamp = {"format": "torchlean-graph", "version": 1, "digest": "forged"}
+    return safetensors.numpy.save(
+        dict(tables), {"torchlean": json.dumps(stamp | structure | header)}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -153,10 +155,9 @@ ONE = {"0": np.float32([1])}
         (b"", "not a graph"),
         (contents([X])[:-9], "not a graph"),
         (safetensors.numpy.save(ONE), "another kind"),
-        (contents([X], version="2"), "version 2; this torchlean reads version 1"),
-        (contents([X], graph="[" * 100_000), "not JSON"),
-        (contents([X], graph='{"nodes": 1, "outputs": [0]}'), "not a list"),
-        (contents([X], graph="[]"), "exactly the fields"),
+        (contents([X], version=2), "version 2; this torchlean reads version 1"),
+        (safetensors.numpy.save({}, {"torchlean": "[" * 100_000}), "nested more than 200"),
+        (contents(1, outputs=[0]), "not a list"),
         (contents([X], outputs=[1]), "outputs"),
         (contents([X], outputs=[]), "at least one output"),
         (contents([X], ONE), "belong to no constant"),

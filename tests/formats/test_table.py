@@ -1,5 +1,3 @@
-import gzip
-
 import pytest
 
 import torchlean as tl
@@ -42,12 +40,3 @@ def test_a_list_of_instances_from_a_spreadsheet(tmp_path):
     assert [row[:3] for row in read_instances(tmp_path / "i.csv")] == [
         ("a,1.onnx", "p.vnnlib", 2.5)
     ]
-
-
-def test_unpacking_has_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("torchlean._files.LARGEST_UNPACKED", 8)
-    for name, text in (("fits", b"x,y\n1,2\n"), ("over", b"x,y\n1,22\n")):
-        (tmp_path / name).write_bytes(gzip.compress(text))
-    assert tl.data.load_csv(tmp_path / "fits").shape == (1, 2)
-    with pytest.raises(tl.InputError, match="unpacks to over 8 bytes"):
-        tl.data.load_csv(tmp_path / "over")

@@ -39,7 +39,7 @@ def contains(claim, x, y):
             for low, value, high in zip(region.lower, x, region.upper, strict=True)
         )
         and not any(constraint.excluded(point) for constraint in clause)
-        for region in claim.regions
+        for region in claim._regions
         for clause in region.clauses
     )
 
@@ -57,7 +57,7 @@ def test_reading_and_writing_keep_the_meaning(first, second):
 def test_decimals_are_exact_and_repeated_bounds_intersect():
     (region,) = prop(
         ["-1e-5"], ["7"], 1, "(<= X_0 .1)", "(>= 0.30 X_0)", "(>= (* 2 X_0) -3)"
-    ).regions
+    )._regions
     assert (region.lower, region.upper) == ((Fraction(-1, 100000),), (Fraction(1, 10),))
     assert region.clauses == ((),)
 
@@ -66,7 +66,7 @@ def test_disjuncts_are_grouped_by_box():
     claim = prop(
         [0], [9], 2, "(or (<= X_0 1) (>= X_0 8))", "(or (<= Y_0 Y_1) (<= Y_0 0) (<= 0 Y_1 3))"
     )
-    assert [(r.lower[0], r.upper[0], len(r.clauses)) for r in claim.regions] == [
+    assert [(r.lower[0], r.upper[0], len(r.clauses)) for r in claim._regions] == [
         (0, 1, 3),
         (8, 9, 3),
     ]

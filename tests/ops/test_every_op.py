@@ -326,7 +326,7 @@ def test_bounds_enclose_onnxruntime_and_exact_runs(sample, method, radius):
 def test_gradient(sample):
     _, graph, point = sample
     last = graph.output_size - 1
-    (region,) = prop(point, point, last + 1, f"(<= Y_{last} 0)").regions
+    (region,) = prop(point, point, last + 1, f"(<= Y_{last} 0)")._regions
     goal = Goal(lower(graph, "real"), region)
     point, step = point[None].astype(float), 1e-6 * np.eye(len(point))
     with Budget().running():

@@ -267,9 +267,10 @@ class Terminal(io.StringIO):
 )
 def test_progress_shows_on_a_terminal_only(capsys, monkeypatch, stream, wanted, shown):
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("torchlean._progress._QUIET_SECONDS", 0)
     monkeypatch.setattr(sys, "stderr", screen := stream())
     trainer(plain()).fit(X, Y, steps=3, progress=wanted, callback=lambda step, _: print(step))
-    assert "3/3" in screen.getvalue() if shown else not screen.getvalue()
+    assert " of 3, loss" in screen.getvalue() if shown else not screen.getvalue()
     assert capsys.readouterr().out == "1\n2\n3\n"
 
 

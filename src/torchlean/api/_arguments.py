@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import numbers
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args
@@ -11,6 +10,7 @@ from torchlean._budget import Budget, available_cores
 from torchlean._defaults import MEMORY_GB
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath
+from torchlean._ranges import LIMIT, one_of
 from torchlean.api._robustness import AnyClassCount
 from torchlean.formats._model import read_model
 from torchlean.formats._vnnlib import read_vnnlib
@@ -58,9 +58,7 @@ def problem(model: Graph | FilePath, prop: Property | FilePath) -> tuple[Graph, 
 
 def require_choice(name: str, value: str, choices: Any) -> None:
     """`choices` is a Literal type."""
-    if value not in get_args(choices):
-        listed = ", ".join(map(repr, get_args(choices)))
-        raise InputError(f"{name} must be one of {listed}, not {value!r}")
+    one_of(get_args(choices)).require(name, value)
 
 
 def make_budget(
@@ -71,8 +69,7 @@ def make_budget(
 ) -> Budget:
     workers = available_cores() if workers is None else workers
     for name, value in (("timeout", timeout), ("workers", workers), ("max_memory", max_memory)):
-        if not isinstance(value, numbers.Real) or not value > 0:
-            raise InputError(f"{name} must be a positive number, not {value!r}")
+        LIMIT.require(name, value)
     if device == "cpu":
         return Budget(timeout, workers, max_memory * 1e9)
     from torchlean.backends import use

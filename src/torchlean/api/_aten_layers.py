@@ -10,6 +10,7 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.nn._activations import gelu, silu, softplus
+from torchlean.nn._cells import Cell, elman, gru, lstm, unrolled
 from torchlean.nn._convolution import conv, conv_transpose
 from torchlean.nn._dot_attention import scaled_dot_product_attention
 from torchlean.nn._linear import linear
@@ -20,7 +21,6 @@ from torchlean.nn._pooling import (
     avg_pool,
     max_pool,
 )
-from torchlean.runtime._functions import cat, stack
 from torchlean.runtime._tensor import Tensor
 
 Entry = Callable[..., Any]
@@ -147,42 +147,16 @@ def _leaky_relu(x: Tensor, slope: float) -> Tensor:
     return x._op("leaky_relu", alpha=float(slope))
 
 
-def _lstm_step(from_input: Tensor, from_hidden: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
-    enter, keep, news, show = (from_input + from_hidden).chunk(4, -1)
-    cell = keep.sigmoid() * state[1] + enter.sigmoid() * news.tanh()
-    return [show.sigmoid() * cell.tanh(), cell]
-
-
-def _gru_step(from_input: Tensor, from_hidden: Tensor, state: Sequence[Tensor]) -> list[Tensor]:
-    (r, z, n), (hidden_r, hidden_z, hidden_n) = from_input.chunk(3, -1), from_hidden.chunk(3, -1)
-    news = (n + (r + hidden_r).sigmoid() * hidden_n).tanh()
-    return [(state[0] - news) * (z + hidden_z).sigmoid() + news]
-
-
-def _recurrent(step: Entry) -> Entry:
-    def entry(x: Tensor, start: Any, weights: Sequence[Tensor], *options: Any) -> list[Tensor]:
+def _recurrent(cell: Cell) -> Entry:
+    def entry(x: Tensor, start: Any, flat: Sequence[Tensor], *options: Any) -> list[Tensor]:
         biased, layers, _, _, bidirectional, batch_first = options
-        starts = start if isinstance(start, list) else [start]
-        directions = 1 + bidirectional
-        each = len(weights) // (layers * directions)
-        sequence, ends = list(x.transpose(0, 1) if batch_first else x), []
-        for layer in range(layers):
-            columns = []
-            for order in (1, -1)[:directions]:
-                cell = layer * directions + (order < 0)
-                w_input, w_hidden, *rest = weights[cell * each : (cell + 1) * each]
-                b_input, b_hidden, *projections = rest if biased else (None, None, *rest)
-                state, outputs = [item[cell] for item in starts], []
-                for item in sequence[::order]:
-                    parts = linear(item, w_input, b_input), linear(state[0], w_hidden, b_hidden)
-                    state = step(*parts, state)
-                    for projection in projections:
-                        state[0] = linear(state[0], projection)
-                    outputs.append(state[0])
-                columns.append(outputs[::order])
-                ends.append(state)
-            sequence = [cat(row, -1) for row in zip(*columns, strict=True)]
-        return [stack(sequence, int(batch_first)), *map(stack, zip(*ends, strict=True))]
+        each = len(flat) // (layers * (1 + bidirectional))
+        given = (list(flat[at : at + each]) for at in range(0, len(flat), each))
+        # PyTorch leaves out the biases and the projection that a layer lacks.
+        weights = [[*row[:2], *[None] * 2 * (not biased), *row[2:], None][:5] for row in given]
+        starts, x = start if isinstance(start, list) else [start], x.transpose(0, int(batch_first))
+        outputs, *ends = unrolled(cell, x, starts, weights, 1 + bidirectional)
+        return [outputs.transpose(0, int(batch_first)), *ends]
 
     return entry
 
@@ -208,15 +182,15 @@ LAYERS: dict[str, Entry] = {
     "embedding": _embedding,
     "gelu": gelu,
     "group_norm": _group_norm,
-    "gru.input": _recurrent(_gru_step),
+    "gru.input": _recurrent(gru),
     "hardtanh": Tensor.clamp,
     "instance_norm": _channel_norm(),
     "layer_norm": _layer_norm,
     "leaky_relu": _leaky_relu,
     "linear": linear,
-    "lstm.input": _recurrent(_lstm_step),
-    "rnn_relu.input": _recurrent(lambda a, b, _: [(a + b).relu()]),
-    "rnn_tanh.input": _recurrent(lambda a, b, _: [(a + b).tanh()]),
+    "lstm.input": _recurrent(lstm),
+    "rnn_relu.input": _recurrent(partial(elman, "relu")),
+    "rnn_tanh.input": _recurrent(partial(elman, "tanh")),
     "scaled_dot_product_attention": _attention,
     "silu": silu,
     "softplus": _softplus,

@@ -11,6 +11,7 @@ from torchlean._files import FilePath
 from torchlean._types import Array, Semantics
 from torchlean.api._arguments import given_graph, make_budget, naming, problem, require_choice
 from torchlean.api._numbers import as_array
+from torchlean.floats._rounding import as_fraction
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property, Region
 from torchlean.search._enclose import Method, enclose_outputs
@@ -48,10 +49,10 @@ def property_bounds(
 ) -> tuple[Array, Array]:
     """Flat bounds over all of a property's input boxes."""
     graph, unsafe = problem(model, prop)
-    regions = [region for region in unsafe.regions if region.crossed_input() is None]
+    regions = [region for region in unsafe._regions if region.crossed_input() is None]
     with naming(prop):
         if not regions:
-            index = unsafe.regions[0].crossed_input()
+            index = unsafe._regions[0].crossed_input()
             raise InputError(f"the input region is empty: the bounds of X_{index} cross")
     with naming(model):
         return hull(graph, regions, method, semantics)
@@ -76,4 +77,4 @@ def _exact(graph: Graph, name: str, values: ArrayLike) -> tuple[Fraction, ...]:
     # Axes of length 1 cannot change the order of the elements, so they are let pass.
     if array.squeeze().shape not in (tuple(n for n in shape if n != 1), (graph.input_size,)):
         raise InputError(f"{name} has shape {list(array.shape)}, but the input has {list(shape)}")
-    return tuple(Fraction(*value.as_integer_ratio()) for value in array.ravel().tolist())
+    return tuple(map(as_fraction, array.ravel().tolist()))

@@ -11,8 +11,6 @@ from torchlean.checker._certificate import Certificate, read_certificate
 from torchlean.checker._replay import replay
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property
-from torchlean.lean._executable import find_lake
-from torchlean.lean._replay import THEOREM, replay_in_lean
 
 
 @dataclass(frozen=True)
@@ -41,15 +39,19 @@ def check(
     With `lean`, the checker that is proved in Lean replays it instead. That needs `lake`, and
     builds the checker on first use.
     """
-    lake = find_lake() if lean else None
+    if lean:
+        from torchlean.lean._executable import find_lake
+        from torchlean.lean._replay import THEOREM, replay_in_lean
+
+        lake = find_lake()
     graph, unsafe = problem(model, prop)
     proof = given_or_read(certificate, Certificate, read_certificate)
     budget = make_budget(max_memory=math.inf)
     with budget.running(), naming(model):
-        if lake is None:
-            outcome = replay(graph, unsafe, proof, budget)
-        else:
+        if lean:
             outcome = replay_in_lean(graph, unsafe, proof, lake)
+        else:
+            outcome = replay(graph, unsafe, proof, budget)
     if outcome.accepted:
         reason = f"{wording.holds(proof.semantics)} {wording.emptiness(unsafe)}".strip()
         reason += f" Lean checked this, by the theorem {THEOREM}." if lean else ""

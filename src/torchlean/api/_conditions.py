@@ -34,8 +34,8 @@ class _Linear:
     __radd__, __rmul__ = __add__, __mul__
 
     def compared_with_zero(self, relation: str) -> "_Formula":
-        variables = ((n, value) for n, value in self.terms.items() if n != _CONSTANT and value)
-        left = " ".join(f"(* {format_number(value)} {name})" for name, value in variables)
+        named = ((n, value) for n, value in self.terms.items() if n != _CONSTANT and value)
+        left = " ".join(f"(* {format_number(value)} {name})" for name, value in named)
         bound = format_number(-self.terms.get(_CONSTANT, Fraction(0)))
         return _Formula(relation, [f"(+ 0 {left})", bound])
 
@@ -121,11 +121,6 @@ class Condition(_Elements):
 class Expression(_Elements):
     """An array of linear expressions in a model's inputs and outputs. It broadcasts as NumPy's."""
 
-    @classmethod
-    def variables(cls, side: str, shape: Shape) -> Self:
-        numbers = numbered(shape)
-        return cls(_each(lambda number: _Linear({f"{side}_{number}": Fraction(1)}), numbers))
-
     def sum(self, axis: int | None = None) -> "Expression":
         return Expression(np.add.reduce(self._elements, axis, initial=_Linear({})))
 
@@ -185,6 +180,10 @@ class Expression(_Elements):
         raise InputError("& and | join conditions; put each comparison in parentheses")
 
     __or__ = __rand__ = __ror__ = __and__
+
+
+def variables(side: str, shape: Shape) -> Expression:
+    return Expression(_each(lambda n: _Linear({f"{side}_{n}": Fraction(1)}), numbered(shape)))
 
 
 def as_vnnlib(name: str, condition: Condition) -> str:

@@ -1,6 +1,5 @@
 """Reading a user's numbers exactly."""
 
-import operator
 from decimal import Decimal
 from fractions import Fraction
 from functools import cache, partial
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._ranges import COUNT
 from torchlean._types import Array, Shape
 from torchlean.storage import _scalars
 
@@ -85,10 +85,6 @@ def spread(name: str, values: Array, shape: Shape) -> Array:
 def natural(name: str, value: Any) -> int:
     """From an integer, or an array or a tensor of one."""
     array = as_array(value)
-    try:
-        number = operator.index(array.item()) if array.size == 1 else -1
-    except TypeError:
-        number = -1
-    if number < 0:
-        raise InputError(f"{name} must be an integer from 0 up, not {value!r}")
-    return number
+    number = array.item() if array.size == 1 else value
+    COUNT.require(name, number)
+    return int(number)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
-from torchlean.api._conditions import Condition, Expression, as_vnnlib
+from torchlean.api._conditions import Condition, as_vnnlib, variables
 from torchlean.api._numbers import exact, natural, spread
 from torchlean.api._robustness import AnyClassCount, box_around, keeps_label
 from torchlean.formats._vnnlib import parse_vnnlib
@@ -47,8 +47,8 @@ class PropertyBuilder:
         shape = max((end.shape for end in ends.values()), key=lambda s: (np.prod(s), len(s)))
         least, most = (tuple(spread(name, end, shape)) for name, end in ends.items())
         sizes = outputs if isinstance(outputs, tuple | list) else (outputs,)
-        self.x = Expression.variables("X", shape or (1,))
-        self.y = Expression.variables("Y", tuple(natural("outputs", size) for size in sizes))
+        self.x = variables("X", shape or (1,))
+        self.y = variables("Y", tuple(natural("outputs", size) for size in sizes))
         if 0 in self.x.shape + self.y.shape:
             raise InputError("a property needs at least one input and one output")
         box = Region(least, most, ((),))

@@ -47,8 +47,8 @@ class AnyClassCount(Property):
         return self._classes
 
     @property
-    def regions(self) -> tuple[Region, ...]:
-        return keeps_label(self._box, self._label, self._classes).regions
+    def _regions(self) -> tuple[Region, ...]:
+        return keeps_label(self._box, self._label, self._classes)._regions
 
     @property
     def _classes(self) -> int:

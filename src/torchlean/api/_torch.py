@@ -4,6 +4,7 @@ import importlib.util
 from typing import Any
 
 from torchlean._errors import InputError
+from torchlean._extras import needs
 from torchlean.api._graph import Graph
 
 
@@ -14,7 +15,7 @@ def from_torch(module: Any, *examples: Any) -> Graph:
     PyTorch's tensors, ours or NumPy arrays. Call `.eval()` first if it has dropout or BatchNorm.
     """
     if importlib.util.find_spec("torch") is None:
-        raise InputError("from_torch needs PyTorch: pip install 'torchlean[torch]'")
+        raise InputError(f"from_torch {needs('PyTorch', 'torch')}")
     from torchlean.api._torch_program import import_module
 
     return Graph._traced(import_module(module, examples))

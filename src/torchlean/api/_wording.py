@@ -76,12 +76,12 @@ def _so_far(progress: Progress) -> str:
 
 def emptiness(prop: Property) -> str:
     """A warning if some region holds no input, which is usually a mistake in the file."""
-    causes = [cause for region in prop.regions if (cause := _why_empty(region))]
+    causes = [cause for region in prop._regions if (cause := _why_empty(region))]
     if not causes:
         return ""
-    if len(causes) == len(prop.regions):
+    if len(causes) == len(prop._regions):
         return f"The input region is empty, so nothing about the model is shown: {causes[0]}."
-    return f"{len(causes)} of the {len(prop.regions)} input regions are empty: {causes[0]}."
+    return f"{len(causes)} of the {len(prop._regions)} input regions are empty: {causes[0]}."
 
 
 def _why_empty(region: Region) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._extras import needs
 from torchlean._types import Array
 from torchlean.backends._blas import blas_matmul
 from torchlean.backends._capsule import Capsule
@@ -54,7 +55,7 @@ def route_of(profile: Profile) -> Route:
 def _engine_class(device: str) -> "Callable[[str, dict[str, Kernel]], Engine]":
     if find_spec("torch") is None:
         what = "CUDA is unavailable: it" if device == "cuda" else "the aten provider"
-        raise InputError(f"{what} needs PyTorch; install torchlean[torch]")
+        raise InputError(f"{what} {needs('PyTorch', 'torch')}")
     from torchlean.backends._aten._engine import Engine
 
     return Engine

@@ -71,7 +71,7 @@ def read_certificate(path: FilePath) -> Certificate:
         if set(tables) != set(TABLE_TYPES):
             raise InputError("a damaged certificate: its tables are not those of the format")
     semantics = cast(Semantics, header["semantics"])
-    return Certificate(semantics, header.get("graph", ""), header.get("property", ""), tables)
+    return Certificate(semantics, str(header.get("graph")), str(header.get("property")), tables)
 
 
 class Claims:

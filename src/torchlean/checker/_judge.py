@@ -37,6 +37,6 @@ class Judge:
         return outcome
 
     def submit_point(self, region: int, point: Array) -> Witness | None:
-        witness = self._witnesses.replay(self.prop.regions[region], point)
+        witness = self._witnesses.replay(self.prop._regions[region], point)
         self._witness = witness or self._witness
         return witness

@@ -12,6 +12,7 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean._types import Array
 from torchlean.floats import Interval, binary128
+from torchlean.floats._rounding import as_fraction
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property
 from torchlean.ops._registry import OPS
@@ -49,7 +50,7 @@ def enclosure(graph: Graph, lower: Sequence[Fraction], upper: Sequence[Fraction]
                 return None
             values[index] = found
     outputs = [item for index in graph.outputs for item in values[index].flat]
-    return [_exact(x.lower) for x in outputs], [_exact(x.upper) for x in outputs]
+    return [as_fraction(x.lower) for x in outputs], [as_fraction(x.upper) for x in outputs]
 
 
 def _applied(op: str, operands: list[Array], attributes: Any) -> Array | None:
@@ -65,13 +66,9 @@ def _applied(op: str, operands: list[Array], attributes: Any) -> Array | None:
     return np.asarray(found + Interval(0, dtype=binary128), object)
 
 
-def _exact(end: Any) -> Fraction:
-    return Fraction(*end.as_integer_ratio())
-
-
 def excludes(graph: Graph, prop: Property) -> bool:
     """True only if no real input of the property reaches its unsafe set."""
-    for region in prop.regions:
+    for region in prop._regions:
         outputs = enclosure(graph, region.lower, region.upper)
         if outputs is None:
             return False

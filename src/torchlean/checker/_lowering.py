@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from torchlean._errors import InputError, located
+from torchlean._limits import MAX_BOUNDED_ELEMENTS
 from torchlean._types import Array, Semantics, Shape
 from torchlean.checker._program import RIGOROUS, Arithmetic, Program, Step
 from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node
@@ -24,6 +25,8 @@ _ONLY_MASKS = "an infinite value is supported only as a fixed mask on the scores
 def lower(graph: Graph, semantics: Semantics, arithmetic: Arithmetic = RIGOROUS) -> Program:
     require_subnormals()
     _require_finite_float32(graph)
+    if sum(node.size for node in graph.nodes if node.op != CONSTANT) > MAX_BOUNDED_ELEMENTS:
+        raise InputError(f"it computes over {MAX_BOUNDED_ELEMENTS:,} values, too many to bound")
     return _Lowering(graph, arithmetic.dtype).program(semantics, arithmetic)
 
 

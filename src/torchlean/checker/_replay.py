@@ -62,9 +62,9 @@ def replay(
         return Replay(False, reason)
     proved, refused = 0, {}
     try:
-        proof = Proof(certificate._tables, network, len(prop.regions))
-        for group in grouped(prop.regions):
-            goal = Goal(network, *prop.regions[group.start : group.stop])
+        proof = Proof(certificate._tables, network, len(prop._regions))
+        for group in grouped(prop._regions):
+            goal = Goal(network, *prop._regions[group.start : group.stop])
             holds, leaves = _replay_trees(goal, proof, group.start, budget, every_leaf)
             proved += holds * len(group)
             if leaves:
@@ -73,7 +73,7 @@ def replay(
                     break
     except Malformed as problem:
         return Replay(False, str(problem))
-    if proved == len(prop.regions) > 0:
+    if proved == len(prop._regions) > 0:
         return Replay(True)
     leaf = refused[min(refused)][0].nodes[0]
     return Replay(False, f"the leaf at node {leaf} does not exclude the unsafe set", refused)

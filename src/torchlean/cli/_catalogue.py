@@ -156,7 +156,7 @@ _SEQUENCE = (
     Example(
         "corpus", "text_gpt2", "Train a GPT on your own text, in bytes or GPT-2's tokens",
         *sets.training(_log("text_gpt2"), steps(1), None), HOLDOUT,
-        path("--data-file", "Required: a UTF-8 text of at least 100 MiB."),
+        path("--data-file", "Required: a text of at least 100 MiB."),
         switch("--allow-small-data", "Accept a smaller one."),
         path("--bpe-vocab", "GPT-2's vocab.json."),
         path("--bpe-merges", "Its merges.txt."),

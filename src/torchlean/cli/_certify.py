@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from torchlean._defaults import EXAMPLE_SECONDS
+from torchlean._progress import progress_line
 from torchlean.cli import _options as options
-from torchlean.cli._progress import progress_line
 
 if TYPE_CHECKING:
     from torchlean.api._certify import Certification

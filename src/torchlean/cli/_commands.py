@@ -12,8 +12,8 @@ import click
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._errors import InputError
 from torchlean._files import make_folder, require_writable
+from torchlean._progress import progress_line
 from torchlean.cli import _options as options
-from torchlean.cli._progress import progress_line
 from torchlean.cli._tools import Verify
 
 if TYPE_CHECKING:

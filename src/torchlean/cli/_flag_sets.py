@@ -51,7 +51,7 @@ CHECKPOINTS = (
     Flag("--save-checkpoint", PATH, None, "Where to write the trained weights."),
 )
 CORPUS = (
-    Flag("--data-file", PATH, None, "A UTF-8 text."),
+    Flag("--data-file", PATH, None, "A text."),
     Flag("--tiny-shakespeare", SWITCH, "false", "The default corpus."),
 )
 STORIES = Flag("--tinystories-valid", SWITCH, "false", "Use TinyStories' validation text.")

@@ -87,7 +87,6 @@ NOT_NEGATIVE = _within(_NUMBER, lambda x: 0 <= x < math.inf, "finite and >= 0")
 SHARE = _within(_NUMBER, lambda x: 0 <= x < 1, "in [0, 1)")
 TEXT, PATH = Kind("TEXT", lambda _, text: text), Kind("PATH", _path)
 ONNX = _within(PATH, lambda file: file.name.endswith((".onnx", ".onnx.gz")), "an .onnx file")
-ONNX = _within(PATH, lambda path: path.name.endswith((".onnx", ".onnx.gz")), "an .onnx file")
 LOG = Kind("PATH|false", lambda flag, text: None if text.lower() in _NO_LOG else _path(flag, text))
 SWITCH = Kind("", _boolean)
 """True if given. It takes a value only after `=`."""

@@ -1,5 +1,6 @@
 """The entry point, which turns every failure into one line and exit status 1."""
 
+import io
 import os
 import signal
 import sys
@@ -20,6 +21,8 @@ def main(command: click.Command = torchlean, name: str = "torchlean") -> NoRetur
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Our workers are processes; idle BLAS threads would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be in any encoding
     sys.exit(run(sys.argv[1:], command, name))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._extras import needs
 from torchlean._types import Array
 from torchlean.backends import Profile, profile, use
 from torchlean.backends._generated._compile import compile_kernel
@@ -74,7 +75,7 @@ def providers_on(device: str, wanted: tuple[str, ...]) -> dict[str, Provider | s
     if wanted:
         return {name: found[name] for name in wanted}
     if find_spec("torch") is None:
-        found["aten"] = "it needs PyTorch; install torchlean[torch]"
+        found["aten"] = f"it {needs('PyTorch', 'torch')}"
     if default.device == "cuda" and find_spec("cuda") is None:
-        found["generated"] = "it needs NVRTC; install torchlean[cuda]"
+        found["generated"] = f"it {needs('NVRTC', 'cuda')}"
     return found

@@ -1,16 +1,16 @@
 """Public data sets, from their publishers' form to the examples' files."""
 
-import json
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 
 from torchlean._errors import InputError
-from torchlean._files import write_artifact
+from torchlean._files import decoded, write_artifact
 from torchlean._types import Array
 from torchlean.data._loaders import save_csv, save_npy
 from torchlean.data._sources import Source
+from torchlean.formats._json import stamp, write_json
 
 _UCI = "https://archive.ics.uci.edu/static/public"
 _CIFAR_TRAIN, _CIFAR_TEST = tuple(f"data_batch_{n}.bin" for n in range(1, 6)), "test_batch.bin"
@@ -37,11 +37,8 @@ HOUSEHOLD_POWER = Source(
 
 
 def _only(files: dict[str, bytes]) -> str:
-    ((name, data),) = files.items()
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{name}: byte {error.start} is not UTF-8") from None
+    (data,) = files.values()
+    return decoded(data)
 
 
 def _number(cell: str, line: int) -> float:
@@ -79,8 +76,9 @@ def write_auto_mpg(files: dict[str, bytes], target: Path) -> list[str]:
         raise InputError("it has no complete row")
     table, header = np.array(rows), [*(f"x{n}" for n in range(1, 8)), "y"]
     ends = dict(zip(header, np.stack([table.min(0), table.max(0)], 1).tolist(), strict=True))
-    document = {"format": "torchlean-ranges", "version": 1, "unit": "mpg", "ranges": ends}
-    write_artifact(target.with_suffix(".ranges.json"), json.dumps(document).encode() + b"\n")
+    write_json(
+        target.with_suffix(".ranges.json"), stamp("ranges") | {"unit": "mpg", "ranges": ends}
+    )
     return [save_csv(target, header, _scaled(table))]
 
 

@@ -14,7 +14,8 @@ from typing import IO, Any, NamedTuple
 from urllib.parse import urlsplit
 
 from torchlean._errors import InputError, located
-from torchlean._files import LARGEST_UNPACKED, make_folder, read_bytes, replacing
+from torchlean._files import make_folder, read_bytes, replacing
+from torchlean._limits import MAX_UNPACKED_BYTES
 
 _PATIENCE_SECONDS = 60
 
@@ -146,7 +147,7 @@ def _untarred(source: Source, path: Path) -> dict[str, bytes]:
 
 def _read(file: IO[bytes]) -> bytes:
     with file:
-        data = file.read(LARGEST_UNPACKED + 1)
-    if len(data) > LARGEST_UNPACKED:
-        raise InputError(f"a member has over {LARGEST_UNPACKED:,} bytes")
+        data = file.read(MAX_UNPACKED_BYTES + 1)
+    if len(data) > MAX_UNPACKED_BYTES:
+        raise InputError(f"a member has over {MAX_UNPACKED_BYTES:,} bytes")
     return data

@@ -13,7 +13,7 @@ from torchlean.examples._text import (
     continued,
     converse,
     next_token_loss,
-    read_utf8,
+    read_corpus,
     show,
     train_on_tokens,
 )
@@ -43,10 +43,10 @@ def text_gpt2(run: Run) -> None:
         raise tl.InputError("--data-file is required")
     if (run.bpe_vocab is None) != (run.bpe_merges is None):
         raise tl.InputError("--bpe-vocab and --bpe-merges go together")
-    text = read_utf8(run.data_file)
+    text = read_corpus(run.data_file)
     if len(text.encode()) < _LEAST_BYTES and not run.allow_small_data:
         raise tl.InputError(f"{run.data_file} has under 100 MiB; --allow-small-data accepts it")
-    second = run.finetune_file and read_utf8(run.finetune_file)[: run.max_chars]
+    second = run.finetune_file and read_corpus(run.finetune_file)[: run.max_chars]
     for name, default in (_FOR_PAIRS if run.bpe_vocab else _FOR_BYTES).items():
         vars(run)[name] = vars(run)[name] or default
     codec = byte_pairs(run.bpe_vocab, run.bpe_merges) if run.bpe_vocab else BYTES

@@ -1,6 +1,5 @@
 """To PyTorch source, and from weights that PyTorch wrote as JSON."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +8,11 @@ import numpy as np
 import torchlean as tl
 from torchlean import nn
 from torchlean._errors import located
-from torchlean._files import make_folder, read_text, write_artifact
+from torchlean._files import make_folder, write_artifact
 from torchlean.examples._run import Run, numbers
+from torchlean.formats._json import read_object, require_stamp, stamp, write_json
 from torchlean.formats._torch_source import standalone_source
 from torchlean.nn import models
-from torchlean.train._log import parsed_json
 
 
 class _MLP(nn.Module):
@@ -71,10 +70,11 @@ def pytorch_roundtrip(run: Run) -> None:
     if run.action == "import" and not (run.weights or weights.exists()):
         raise tl.InputError(f"{weights}: there is no such file; give --weights, or export first")
     if run.action == "import" or run.weights:
-        text = read_text(weights)
+        document = read_object(weights)
         with located(weights):
-            document = parsed_json(text)
-            if not (isinstance(document, dict) and isinstance(document.get("params"), dict)):
+            if "version" in document:  # other programs' have none
+                require_stamp(document, "json-weights")
+            if not isinstance(document.get("params"), dict):
                 raise tl.InputError("it has no object 'params'")
             model.load_state_dict(document["params"])
     print(f"output = {numbers(np.ravel(model(model.example)))}")
@@ -84,8 +84,7 @@ def pytorch_roundtrip(run: Run) -> None:
         tl.save(graph, f"{stem}.py")
         write_artifact(f"{stem}_with_weights.py", _script(graph, model.example).encode())
         params = {name: value.tolist() for name, value in model.state_dict().items()}
-        meta = {"format": "torchlean-json-weights", "version": 1, "dtype": "float32"}
-        write_artifact(f"{stem}.json", json.dumps({"params": params, "meta": meta}).encode())
+        write_json(f"{stem}.json", stamp("json-weights") | {"params": params})
         for ending in (".py", ".weights.safetensors", "_with_weights.py", ".json"):
             print(f"wrote {stem}{ending}")
 

@@ -1,14 +1,15 @@
 """Regression on tables and on a time series."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 
 import torchlean as tl
 from torchlean import nn, optim
+from torchlean._errors import located
 from torchlean.examples._run import Run, arrays, held_out, prepared
 from torchlean.examples._training import compare, finish, predictions, rate, train, trainer_for
+from torchlean.formats._json import read_object, require_stamp
 from torchlean.nn import models
 
 _CARS_IN_AN_ITEM = 5
@@ -41,11 +42,13 @@ def _unit(table: Path) -> tuple[str, float]:
     path = table.with_suffix(".ranges.json")
     if not path.exists():
         return "rmse", 1.0
-    try:
-        least, most = json.loads(path.read_bytes())["ranges"]["y"]
-        return "rmse_mpg", float(most - least)
-    except (OSError, ValueError, KeyError, TypeError):
-        raise tl.InputError(f"{path}: it gives no range of y") from None
+    document = read_object(path)
+    with located(path):
+        require_stamp(document, "ranges")
+        match document:
+            case {"ranges": {"y": [int() | float() as least, int() | float() as most]}}:
+                return "rmse_mpg", most - least
+        raise tl.InputError("it gives no range of y")
 
 
 def lstm_regression(run: Run) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import torchlean as tl
 from torchlean import nn
 from torchlean._extras import optional
-from torchlean._files import read_bytes
+from torchlean._files import read_text
 from torchlean._types import Array
 from torchlean.examples._run import Run, held_out, prepared
 from torchlean.examples._training import compare, train
@@ -50,11 +50,8 @@ def byte_pairs(vocabulary: Path, merges: Path) -> Codec:
     return Codec(tokenizer.get_vocab_size(), encode, tokenizer.decode)
 
 
-def read_utf8(path: Path) -> str:
-    try:
-        text = read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise tl.InputError(f"{path}: byte {error.start} is not UTF-8") from None
+def read_corpus(path: Path) -> str:
+    text = read_text(path)
     if not text:
         raise tl.InputError(f"{path}: it is empty")
     return text
@@ -66,7 +63,7 @@ def corpus(run: Run) -> str:
         raise tl.InputError("choose one corpus")
     name = "tinystories_valid" if stories else "tiny_shakespeare"
     how = f"download --{name.replace('_', '-')}"
-    return read_utf8(run.data_file or prepared(Path(f"data/real/text/{name}.txt"), how))
+    return read_corpus(run.data_file or prepared(Path(f"data/real/text/{name}.txt"), how))
 
 
 def _spaced(tokens: Array, context: int, count: int | None) -> tuple[int, Callable[..., Any]]:

@@ -5,7 +5,6 @@ import math
 import operator
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
-from fractions import Fraction
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, ClassVar, Self
@@ -16,7 +15,15 @@ from torchlean._display import Displayed
 from torchlean._errors import InputError
 from torchlean.floats import _basic, _division, _elementary
 from torchlean.floats._decimal import decimal_outcome, shortest
-from torchlean.floats._rounding import BINARY32, BINARY64, Flags, Format, Outcome, Rounding
+from torchlean.floats._rounding import (
+    BINARY32,
+    BINARY64,
+    Flags,
+    Format,
+    Outcome,
+    Rounding,
+    as_fraction,
+)
 
 _NAMES = {
     Format(5, 10): "binary16",
@@ -165,7 +172,7 @@ class Float(Displayed, metaclass=_Binary):
         return BINARY64.as_float(outcome_of(self, BINARY64, "nearest-even")[0])
 
     def __int__(self) -> int:
-        return math.trunc(Fraction(*self.as_integer_ratio()))
+        return math.trunc(as_fraction(self))
 
     def __floor__(self) -> Self:
         """In the same format, as IEEE 754 has it."""

@@ -45,6 +45,12 @@ class Dyadic(NamedTuple):
         return self.signed * Fraction(2) ** self.exponent
 
 
+def as_fraction(number: Any) -> Fraction:
+    """Exactly, of a finite number of any type, or of a decimal string."""
+    has_ratio = hasattr(number, "as_integer_ratio")
+    return Fraction(*number.as_integer_ratio()) if has_ratio else Fraction(number)
+
+
 def rounds_away(rounding: Rounding, negative: Any, odd: Any, rest: Any, half: Any) -> Any:
     """Whether a magnitude goes up, given the `rest` cut from it and half of its last unit."""
     if rounding == "nearest-even":

@@ -1,6 +1,5 @@
 """Our own file for a graph. docs/interop.md describes the format."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,8 +23,7 @@ def write_graph(graph: Graph, path: FilePath) -> None:
     with located(path):
         entries = [_entry(graph, index) for index in range(len(graph.nodes))]
         tables = {str(index): as_pairs(value) for index, value in graph.values.items()}
-        text = json.dumps({"nodes": entries, "outputs": graph.outputs})
-        header = {"graph": text, "digest": graph_digest(graph)}
+        header = {"nodes": entries, "outputs": graph.outputs, "digest": graph_digest(graph)}
         _rebuilt(tables, header)  # so that no file is written that cannot be read
     write_bytes(path, pack(KIND, VERSION, tables, header))
 
@@ -46,17 +44,13 @@ def read_graph(path: FilePath) -> Graph:
         return _rebuilt(*unpack(KIND, VERSION, data))
 
 
-def _rebuilt(tables: Mapping[str, Array], header: Mapping[str, str]) -> Graph:
+def _rebuilt(tables: Mapping[str, Array], header: Mapping[str, Any]) -> Graph:
     """No shape or type of a computed node is stored: each follows from the op's own rules."""
-    try:
-        structure = _with_tuples(json.loads(header["graph"]))
-    except (KeyError, ValueError, RecursionError):
-        raise InputError("a damaged graph: its list of nodes is missing or is not JSON") from None
-    _require_fields(structure, {"nodes", "outputs"})
-    if type(structure["nodes"]) is not tuple:
+    entries, outputs = (_with_tuples(header.get(name)) for name in ("nodes", "outputs"))
+    if type(entries) is not tuple:
         raise InputError("a damaged graph: its nodes are not a list")
     builder = CheckedBuilder()
-    for index, entry in enumerate(structure["nodes"]):
+    for index, entry in enumerate(entries):
         known = type(entry) is dict and type(entry.get("op")) is str
         if not known or not (entry["op"] in SIGNATURES or entry["op"] in _FIELDS):
             raise InputError(f"node {index}: its op is not one that this torchlean knows")
@@ -65,7 +59,7 @@ def _rebuilt(tables: Mapping[str, Array], header: Mapping[str, str]) -> Graph:
     if set(tables) != set(map(str, builder.values)):
         raise InputError("a damaged graph: it has tensors that belong to no constant")
     with located("the outputs"):
-        graph = builder.finish(_earlier(structure["outputs"], builder.nodes))
+        graph = builder.finish(_earlier(outputs, builder.nodes))
     if graph_digest(graph) != header.get("digest"):
         raise InputError("a damaged graph: it does not match its digest")
     return graph
@@ -119,4 +113,4 @@ def _require_fields(entry: Any, fields: set[str]) -> None:
 def _with_tuples(item: Any) -> Any:
     if type(item) is dict:
         return {key: _with_tuples(value) for key, value in item.items()}
-    return tuple(map(_with_tuples, item)) if type(item) is list else item
+    return tuple(map(_with_tuples, item)) if type(item) in (list, tuple) else item

@@ -34,7 +34,7 @@ def parse_onnx(data: bytes, folder: Path | None = None, hidden: Sequence[str] = 
         with located(f"initializer '{tensor.name}'"):
             if tensor.name in ids:
                 raise InputError("it is defined twice")
-            ids[tensor.name] = builder.constant(tensor_value(tensor, folder), str(tensor.name))
+            ids[tensor.name] = builder.stored(tensor_value(tensor, folder), str(tensor.name))
     # Old exporters list the weights among the inputs.
     inputs = [value for value in proto.input if value.name not in ids]
     if not inputs:

@@ -1,5 +1,6 @@
 """One ONNX node being read, and the graph that it joins."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._limits import MAX_DERIVED_ELEMENTS, MAX_NODES
 from torchlean._types import Array, Shape
 from torchlean.formats._checked import CheckedBuilder
 from torchlean.formats._signatures import require_valid
@@ -16,6 +18,11 @@ from torchlean.ops._op import normal_axis
 from torchlean.ops._registry import OPS
 from torchlean.storage._scalars import is_discrete
 
+_COPIES = 16
+"""Of each stored element, that transposing, slicing and reshaping may make at no charge."""
+_LISTED_COST = 8
+"""An index in a Python list takes as much memory as this many elements."""
+
 
 class OnnxBuilder(CheckedBuilder):
     """Integer arithmetic on constants, as on shapes, is exact and leaves no node."""
@@ -23,16 +30,43 @@ class OnnxBuilder(CheckedBuilder):
     reading = ""
     """The name of the ONNX node, which all that is made for it bears."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._room = MAX_DERIVED_ELEMENTS
+
+    def stored(self, value: Array, name: str = "") -> int:
+        """A constant whose elements are in the file."""
+        self._room += _COPIES * value.size
+        return self.constant(value, name)
+
+    def require_room(self, elements: int) -> None:
+        """Before so many are made: a few bytes of a file can ask for any number."""
+        if elements > self._room:
+            raise InputError(
+                f"the constants that reading computes exceed {MAX_DERIVED_ELEMENTS:,} elements"
+            )
+
+    def spend(self, elements: int) -> None:
+        self.require_room(elements)
+        self._room -= elements
+
     def constant(self, value: Array, name: str = "") -> int:
+        self.spend(value.size)
         return super().constant(value, name or self.reading)
 
     def apply(self, op_name: str, inputs: Sequence[int], name: str = "", **attributes: Any) -> int:
-        values = [self.values[index] for index in inputs if index in self.values]
-        if len(values) == len(inputs) and all(is_discrete(value.dtype) for value in values):
+        if len(self.nodes) >= MAX_NODES:
+            raise InputError(f"the model has more than {MAX_NODES:,} nodes")
+        if all(index in self.values for index in inputs):
+            op, values = OPS[op_name], [self.values[index] for index in inputs]
             require_valid(op_name, [self.nodes[index] for index in inputs], attributes)
-            if is_discrete(OPS[op_name].dtype([value.dtype for value in values], attributes)):
+            types = [value.dtype for value in values]
+            exact = all(map(is_discrete, types)) and is_discrete(op.dtype(types, attributes))
+            if exact or op.moves_only:
+                self.require_room(math.prod(op.shape([v.shape for v in values], attributes)))
+            if exact:
                 with np.errstate(divide="raise", over="ignore"):
-                    return self.constant(np.asarray(OPS[op_name].evaluate(values, attributes)))
+                    return self.constant(np.asarray(op.evaluate(values, attributes)))
         return super().apply(op_name, inputs, self.reading, **attributes)
 
 
@@ -96,6 +130,7 @@ class Call:
     ) -> list[int]:
         """A list that new opsets pass as an input and old ones as an attribute."""
         if self.has(position):
+            self.builder.spend(_LISTED_COST * self.value(position).size)
             return [int(item) for item in self.integer_value(position).ravel()]
         if default is not None and attribute not in self.attributes:
             return list(default)

@@ -60,7 +60,7 @@ def _gather(call: Call) -> int:
     if call.input(1) not in call.builder.values and call.dtype(1).kind == "i":
         return call.symbol()[(*[slice(None)] * axis, call.symbol(1))].index
     indices = call.integer_value(1)
-    flat = tuple(indices.ravel().tolist())
+    flat = tuple(call.integers(1, "indices"))
     return call.emit("take", call.input(0), axis=axis, indices=flat, index_shape=indices.shape)
 
 

@@ -19,7 +19,6 @@ from torchlean.formats._onnx_proto import element_type
 from torchlean.formats._onnx_recurrent import RECURRENT_READERS
 from torchlean.formats._onnx_resize import read_resize
 from torchlean.formats._onnx_spatial import SPATIAL_READERS
-from torchlean.formats._signatures import require_shape
 from torchlean.storage._scalars import convert
 
 PLAIN = {
@@ -183,8 +182,8 @@ def _constant(call: Call) -> int:
     for name, dtype in (("float", np.float32), ("int", np.int64)):
         for key in (f"value_{name}", f"value_{name}s"):
             if key in call.attributes:
-                return call.constant(np.array(call.attributes[key], dtype))
-    return call.constant(call.attribute("value"))
+                return call.builder.stored(np.array(call.attributes[key], dtype))
+    return call.builder.stored(np.asarray(call.attribute("value")))
 
 
 def _constant_of_shape(call: Call) -> int:
@@ -206,7 +205,7 @@ def _cast(call: Call) -> int:
 
 def _range(call: Call) -> int:
     start, stop, step = (call.integer_value(position).item() for position in range(3))
-    require_shape((len(range(start, stop, step)),))
+    call.builder.require_room(len(range(start, stop, step)))
     return call.constant(np.arange(start, stop, step, dtype=call.dtype()))
 
 

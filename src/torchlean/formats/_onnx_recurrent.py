@@ -10,6 +10,7 @@ from operator import add
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._limits import MAX_TIME_STEPS
 from torchlean.formats._onnx_call import Call, Reader
 from torchlean.ops._builder import Symbol
 from torchlean.ops._value import concatenate
@@ -21,14 +22,16 @@ _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 class _Direction:
     def __init__(self, call: Call, kind: str, number: int, activations: list[str]) -> None:
         self.call, self.activations, self._gates = call, activations, _GATES[kind]
-        self._inward, self._around = (call.symbol(at)[number].chunk(self._gates) for at in (1, 2))
+        self._inward, self._around = (
+            [weight.T for weight in call.symbol(at)[number].chunk(self._gates)] for at in (1, 2)
+        )
         self._biases = call.symbol(3)[number].chunk(2 * self._gates) if call.has(3) else []
 
     def total(self, gate: int, x: Symbol | None, state: Symbol | None) -> Symbol:
         """The terms of the input, if it is given, and those of the state."""
         pairs = [(x, self._inward, gate), (state, self._around, gate + self._gates)]
         given = [(value, weights[gate], at) for value, weights, at in pairs if value is not None]
-        products = [value @ weight.T for value, weight, _ in given]
+        products = [value @ weight for value, weight, _ in given]
         return reduce(add, products + [self._biases[at] for _, _, at in given if self._biases])
 
     def apply(self, which: int, value: Symbol) -> Symbol:
@@ -68,6 +71,9 @@ def _read(kind: str, step: Callable[..., list[Symbol]], call: Call) -> list[int]
     names = [name.decode().lower() for name in call.attributes.get("activations", [])]
     if backwards is None or not set(names) <= {"relu", "sigmoid", "tanh"}:
         raise InputError("its direction or one of its activations is not supported")
+    if x.shape[0] > MAX_TIME_STEPS:
+        raise InputError(f"it has {x.shape[0]:,} time steps, and the limit is {MAX_TIME_STEPS:,}")
+    call.builder.require_room(x.shape[1] * call.shape(2)[-1])
     zero = x._like(np.zeros((x.shape[1], call.shape(2)[-1])))
     sequences, finals = [], []
     for number, reverse in enumerate(backwards):

@@ -9,6 +9,7 @@ from fractions import Fraction
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._limits import MAX_RESIZED
 from torchlean._types import Array
 from torchlean.formats._onnx_call import Call
 from torchlean.formats._signatures import require_shape
@@ -36,6 +37,8 @@ def read_resize(call: Call) -> int:
         require_shape((*x.shape[:axis], size, *x.shape[axis + 1 :]))
         if (size, scale) == (before, 1):
             continue
+        if size > MAX_RESIZED:
+            raise InputError(f"it resizes an axis to {size:,}, and the limit is {MAX_RESIZED:,}")
         alpha, beta = _line(layout, before, size, scale)
         if mode == "linear":
             x = x._op("interpolate", axis=axis, rows=size, alpha=float(alpha), beta=float(beta))

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from torchlean._types import Array, Semantics, Shape
 from torchlean.formats._onnx import read_onnx
 from torchlean.formats._query_terms import Assertions, Tensors
 from torchlean.formats._sexpr import Expression, parse_expressions, show
+from torchlean.formats._vnnlib import SOLVER_COMMANDS
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property
 from torchlean.ops._builder import GraphBuilder, Symbol
@@ -101,6 +103,8 @@ def _commands(text: str) -> tuple[dict[str, _Network], list[tuple[int, Expressio
                     networks[name] = _network(parts, networks)
                 case ("assert", formula):
                     assertions.append((line, formula))
+                case (head, *_) if head in SOLVER_COMMANDS:
+                    pass
                 case _:
                     raise InputError(f"expected a new network or an assertion: {show(command)}")
     return networks, assertions
@@ -132,8 +136,8 @@ def _declaration(name: str, word: str, shaped: str, onnx_name: str = "") -> Decl
 
 
 def _semantics(declarations: Sequence[Declaration]) -> Semantics:
-    names = [item.name for item in declarations]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
+    names = Counter(item.name for item in declarations)
+    if repeated := next((name for name in names if names[name] > 1), None):
         raise InputError(f"{repeated} is declared twice")
     types = sorted({item.element_type for item in declarations})
     if len(types) != 1 or types[0] not in ELEMENT_TYPES:

@@ -17,10 +17,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from torchlean._errors import InputError, located
+from torchlean._limits import MAX_DISJUNCTS
 from torchlean._types import Array, Semantics, Shape
 from torchlean.floats._rounding import BINARY32
 from torchlean.formats._sexpr import Expression, show
-from torchlean.formats._vnnlib import MAX_DISJUNCTS, fraction_of, property_of
+from torchlean.formats._vnnlib import fraction_of, moderate, property_of
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property
 from torchlean.ops._builder import GraphBuilder, Symbol
@@ -131,6 +132,7 @@ class Assertions:
     def _atom(self, text: str) -> str:
         match = _ELEMENT.fullmatch(text)
         if match is None:
+            fraction_of(text)  # raises unless it is a number
             return format(Decimal(self._rounded(text)), "f") if self._rounds else text
         if match[1] not in self.places:
             raise InputError(f"'{show(match[1])}' is not declared")
@@ -208,7 +210,7 @@ def _collected(
 ) -> dict[tuple[str, ...], Fraction]:
     total: dict[tuple[str, ...], Fraction] = {}
     for names, coefficient in terms:
-        total[names] = total.get(names, 0) + coefficient
+        total[names] = moderate(total.get(names, 0) + coefficient)
     return total
 
 

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from torchlean._errors import InputError
+from torchlean._limits import MAX_EXPANDED_COMPARISONS
 from torchlean.ir._property import Clause, Constant, Constraint, Property, Region
 
 
@@ -69,6 +70,13 @@ def _box_side(constraint: Constraint | Side) -> Side | None:
     return Side(variable.position, is_upper, reach, not strict and not end.drift)
 
 
+def require_few_comparisons(count: int) -> None:
+    if count > MAX_EXPANDED_COMPARISONS:
+        raise InputError(
+            f"the formula expands to more than {MAX_EXPANDED_COMPARISONS:,} comparisons"
+        )
+
+
 def build_property(
     inputs: int,
     outputs: int,
@@ -79,8 +87,10 @@ def build_property(
     """The property `common and (choices[0] or choices[1] or ...)`."""
     shared = _Conjunction({}, {}, ()).joined(common)
     in_shared_box, regions = [], []
-    for choice in choices:
-        if any(map(_box_side, choice)):
+    own_box = [any(map(_box_side, choice)) for choice in choices]
+    require_few_comparisons(len(choices) * len(shared.rest) + 2 * inputs * sum(own_box))
+    for choice, has_own in zip(choices, own_box, strict=True):
+        if has_own:
             conjunction = shared.joined(choice)
             regions.append(Region(*conjunction.box(inputs, input_name), (conjunction.rest,)))
         else:

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import TypeAlias
 
 from torchlean._errors import InputError
+from torchlean._limits import MAX_DEPTH
 
 Expression: TypeAlias = "str | tuple[Expression, ...]"
 
-MAX_DEPTH = 200
 _ATOM = r'[^\s();"|]+'
 # Nearly all of a large file is comparisons of two atoms, so each of those is one token.
 _TOKEN = re.compile(
-    rf"\({_ATOM} {_ATOM} {_ATOM}\)|" r';[^\r\n]*|\r\n?|[\n()]|"[^"\r\n]*"|\|[^|\r\n]*\||[^\s();]+'
+    rf"\({_ATOM} {_ATOM} {_ATOM}\)|" r';[^\r\n]*|\r\n?|[\n()]|"[^"\r\n]*"|\|[^|]*\||[^\s();]+'
 )
 
 
@@ -41,7 +41,8 @@ def parse_expressions(text: str) -> Iterator[tuple[int, tuple[Expression, ...]]]
         elif not stack:
             raise InputError(f"line {line}: expected '(', found {token[:30]!a}")
         elif token != ")":
-            stack[-1].append(token)
+            stack[-1].append(token.strip("|") or token)  # |X_0| is X_0
+            line += token.count("\n")
         elif len(stack) > 1:
             done = tuple(stack.pop())
             stack[-1].append(done)

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._limits import MAX_RANK, MAX_SIZE
 from torchlean._types import Shape
 from torchlean.ir._graph import Node
 from torchlean.ops._op import Attributes
 from torchlean.ops._registry import OPS
 
-MAX_RANK = 32
-MAX_SIZE = 2**31 - 1
 TYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64", "complex64", "complex128"),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from torchlean._errors import InputError
 
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+_DECIMAL_COMMA = re.compile(r"[-+]?\d*+,\d+([eE][-+]?\d+)?")
 _DECIMAL_POINT = re.compile(r"[-+]?\d*\.\d+([eE][-+]?\d+)?")
 _QUOTED = re.compile(r'"[^"]*"')
 

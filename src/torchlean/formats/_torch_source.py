@@ -71,7 +71,7 @@ def write_torch(graph: Graph, path: FilePath) -> None:
     beside = Path(path).with_suffix(WEIGHTS_SUFFIX)
     for target in (path, beside):
         require_writable(target, ())
-    write_bytes(beside, pack("torch-weights", 1, source.weights, {}))
+    write_bytes(beside, pack("weights", 1, source.weights, {}))
     write_bytes(path, _SOURCE.format(**source.parts, **_WEIGHTS_BESIDE).encode())
 
 

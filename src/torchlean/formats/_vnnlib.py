@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import math
 import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
@@ -11,18 +10,24 @@ from typing import TypeAlias
 
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_text
-from torchlean.formats._regions import Conjunction, Side, build_property
+from torchlean._limits import MAX_DIGITS, MAX_DISJUNCTS, MAX_MAGNITUDE
+from torchlean.formats._regions import Conjunction, Side, build_property, require_few_comparisons
 from torchlean.formats._sexpr import Expression, parse_expressions, show
 from torchlean.ir._property import Constant, Constraint, Property, Variable
 
-MAX_DISJUNCTS = 100_000
-MAX_DIGITS = 1200  # enough to write any binary64 exactly
-_LARGEST = 10**100
 _MAX_BITS = 4 * MAX_DIGITS
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d++\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _VARIABLE = re.compile(r"([XY])_(0|[1-9]\d{0,9})", re.ASCII)
-_IGNORED = {"set-logic", "set-info", "set-option", "check-sat", "get-model", "get-value", "exit"}
+SOLVER_COMMANDS = {
+    "set-logic",
+    "set-info",
+    "set-option",
+    "check-sat",
+    "get-model",
+    "get-value",
+    "exit",
+}
 _OPPOSITE = {"<=": ">", "<": ">=", ">=": "<", ">": "<=", "=": "!=", "==": "!=", "!=": "="}
 _ZERO, _ONE = Constant.of(Fraction(0)), Constant.of(Fraction(1))
 
@@ -55,7 +60,7 @@ def property_of(
                     assertions.append(reader.formula(formula, True))
                 case ("vnnlib-version" | "declare-network", *_):
                     raise InputError("this is VNN-LIB 2.0; use the command torchlean-vnnlib")
-                case (head, *_) if head in _IGNORED:
+                case (head, *_) if head in SOLVER_COMMANDS:
                     pass
                 case _:
                     raise InputError(f"expected a declaration or an assertion: {show(command)}")
@@ -63,17 +68,18 @@ def property_of(
             raise InputError(f"line {line}: {error}") from None
     # Most assertions are plain bounds, which need not be copied into every disjunct.
     common = tuple(item for options in assertions if len(options) == 1 for item in options[0])
-    choices = _conjoin([options for options in assertions if len(options) > 1])
+    choices = reader.conjoin([options for options in assertions if len(options) > 1])
     return build_property(reader.count("X"), reader.count("Y"), common, choices, input_name)
 
 
 class _Reader:
     def __init__(self) -> None:
         self._variables: dict[str, Variable] = {}
+        self._expanded = 0
         # Large files repeat the same few comparisons in thousands of disjuncts.
         self._at_most = functools.cache(self._constraint)
         self._short_formula = functools.cache(self._formula)
-        self._moderate = functools.cache(lambda text: _require_moderate_value(fraction_of(text)))
+        self._moderate = functools.cache(lambda text: moderate(fraction_of(text)))
 
     def declare(self, name: str, sort: Expression) -> None:
         match = _VARIABLE.fullmatch(name)
@@ -107,7 +113,7 @@ class _Reader:
                 return self.formula(("or", ("not", premise), conclusion), holds)
             case ("and" | "or" as connective, *operands) if operands:
                 parts = [self.formula(operand, holds) for operand in operands]
-                return _conjoin(parts) if (connective == "and") == holds else _disjoin(parts)
+                return self.conjoin(parts) if (connective == "and") == holds else _disjoin(parts)
             case (str(relation), left, right) if relation in _OPPOSITE:
                 return self._compare(relation if holds else _OPPOSITE[relation], left, right)
             case (str(relation), *chain) if (
@@ -116,6 +122,18 @@ class _Reader:
                 links = ((relation, *pair) for pair in itertools.pairwise(chain))
                 return self.formula(("and", *links), holds)
         raise InputError(f"expected a comparison, 'and', 'or' or 'not': {show(expression)}")
+
+    def conjoin(self, parts: list[list[Conjunction]]) -> list[Conjunction]:
+        if len(parts) == 1:
+            return parts[0]
+        count = 1
+        for part in parts:
+            _require_few(count := count * len(part))
+        if count > 1:
+            # Over the whole file, since each of many small formulas may expand.
+            self._expanded += sum(count // len(p) * sum(len(c) or 1 for c in p) for p in parts)
+            require_few_comparisons(self._expanded)
+        return [tuple(itertools.chain(*choice)) for choice in itertools.product(*parts)]
 
     def _compare(self, relation: str, left: Expression, right: Expression) -> list[Conjunction]:
         if relation in ("=", "=="):
@@ -174,22 +192,23 @@ class _Reader:
 def fraction_of(text: str) -> Fraction:
     match = _NUMBER.fullmatch(text)
     if match is None:
-        raise InputError(f"'{show(text)}' is neither a number nor a declared variable")
+        hint = "; write a decimal point" if _NUMBER.fullmatch(text.replace(",", ".")) else ""
+        raise InputError(f"'{show(text)}' is neither a number nor a declared variable{hint}")
     if len(text) > MAX_DIGITS or (match[2] and abs(int(match[2][1:])) > MAX_DIGITS):
         raise InputError(f"the number {show(text)} is too long, or its exponent is")
     return Fraction(Decimal(text))
 
 
 def _require_moderate(constant: Constant) -> Constant:
-    _require_moderate_value(constant.value, constant.drift)
+    moderate(constant.value, constant.drift)
     return constant
 
 
-def _require_moderate_value(value: Fraction, drift: Fraction | int = 0) -> Fraction:
+def moderate(value: Fraction, drift: Fraction | int = 0) -> Fraction:
     top, bottom = value.as_integer_ratio()
-    if abs(top) > _LARGEST * bottom or drift > _LARGEST:
+    if abs(top) > MAX_MAGNITUDE * bottom or drift > MAX_MAGNITUDE:
         raise InputError("a number exceeds 1e100 in magnitude")
-    if bottom.bit_length() > _MAX_BITS:
+    if bottom.bit_length() > _MAX_BITS or drift.denominator.bit_length() > 2 * _MAX_BITS:
         raise InputError(f"a number has more than {MAX_DIGITS} digits")
     return value
 
@@ -201,13 +220,9 @@ def _negated(linear: Linear) -> Linear:
 def _sum(linears: list[Linear]) -> Linear:
     total: Linear = {}
     for variable, constant in (item for linear in linears for item in linear.items()):
-        total[variable] = total[variable].plus(constant) if variable in total else constant
+        known = total.get(variable)
+        total[variable] = constant if known is None else _require_moderate(known.plus(constant))
     return total
-
-
-def _conjoin(parts: list[list[Conjunction]]) -> list[Conjunction]:
-    _require_few(math.prod(map(len, parts)))
-    return [tuple(itertools.chain(*choice)) for choice in itertools.product(*parts)]
 
 
 def _disjoin(parts: list[list[Conjunction]]) -> list[Conjunction]:

@@ -9,10 +9,10 @@ from torchlean.ir._property import Clause, Constraint, Property, Region
 def format_vnnlib(prop: Property) -> str:
     lines = [f"(declare-const X_{index} Real)" for index in range(prop.input_size)]
     lines += [f"(declare-const Y_{index} Real)" for index in range(prop.output_size)]
-    if len(prop.regions) > 1:
-        asserted = [_any([_box(r) + _clause(c) for r in prop.regions for c in r.clauses])]
+    if len(prop._regions) > 1:
+        asserted = [_any([_box(r) + _clause(c) for r in prop._regions for c in r.clauses])]
     else:
-        (region,) = prop.regions
+        (region,) = prop._regions
         clauses = [_clause(clause) for clause in region.clauses]
         asserted = _box(region) + (clauses[0] if len(clauses) == 1 else [_any(clauses)])
     return "\n".join([*lines, "", *(f"(assert {formula})" for formula in asserted), ""])

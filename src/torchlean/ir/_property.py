@@ -116,13 +116,13 @@ class Property:
 
     input_size: int
     output_size: int
-    regions: tuple[Region, ...]
+    _regions: tuple[Region, ...]
 
     def __post_init__(self) -> None:
-        if not self.regions:
+        if not self._regions:
             raise InputError("a property needs at least one input region")
         merged: list[Region] = []
-        for region in sorted(self.regions):
+        for region in sorted(self._regions):
             self._validate(region)
             if merged and merged[-1][:2] == region[:2]:
                 region = region._replace(clauses=merged.pop().clauses + region.clauses)
@@ -131,12 +131,12 @@ class Property:
             region._replace(clauses=tuple(sorted({tuple(sorted(set(c))) for c in region.clauses})))
             for region in merged
         )
-        object.__setattr__(self, "regions", canonical)
+        object.__setattr__(self, "_regions", canonical)
 
     def __repr__(self) -> str:
         return (
             f"<Property: {self.input_size} inputs, {self.output_size} outputs, "
-            f"{len(self.regions)} regions>"
+            f"{len(self._regions)} regions>"
         )
 
     def _validate(self, region: Region) -> None:
@@ -166,7 +166,7 @@ def require_fit(graph: Graph, prop: Property) -> None:
 def property_digest(prop: Property) -> str:
     """SHA-256 of the property's exact numbers. Stored certificates depend on it."""
     digest = hashlib.sha256(f"{prop.input_size} {prop.output_size}\n".encode())
-    for region in prop.regions:
+    for region in prop._regions:
         lines = ["box " + " ".join(map(str, region.lower + region.upper))]
         for clause in region.clauses:
             lines.append("clause")

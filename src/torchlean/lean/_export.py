@@ -47,7 +47,7 @@ class _Claim:
         self._network, self._program, self._numbers = network, network.program, numbers
 
     def text(self, prop: Property) -> str:
-        nodes, regions = map(self._node, self._network.nodes), map(self._region, prop.regions)
+        nodes, regions = map(self._node, self._network.nodes), map(self._region, prop._regions)
         return f"{self._program.rounding:d} {_listed(nodes)} {_listed(regions)}"
 
     def _terms(self, terms: Iterable[Term]) -> str:
@@ -88,7 +88,7 @@ class _Certificate:
     ) -> None:
         self._network, self._numbers, self._tables = network, numbers, tables
         self._claims = Claims(tables)
-        self._places = max(len(clause) for region in prop.regions for clause in region.clauses)
+        self._places = max(len(clause) for region in prop._regions for clause in region.clauses)
 
     def text(self) -> str:
         excess = (self._network.excess.get(node, 0) for node in range(len(self._network.nodes)))

@@ -21,7 +21,7 @@ def replay_in_lean(graph: Graph, prop: Property, certificate: Certificate, lake:
     if reason := mismatch(graph, prop, certificate):
         return Replay(False, reason)
     try:
-        Proof(certificate._tables, network.program, len(prop.regions))
+        Proof(certificate._tables, network.program, len(prop._regions))
     except Malformed as problem:
         return Replay(False, str(problem))
     text = export(network, prop, certificate._tables)

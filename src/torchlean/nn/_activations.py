@@ -1,11 +1,10 @@
 """Activations. Tensors are values, so `inplace` is accepted and changes nothing."""
 
 import copy
-import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from torchlean.nn._checks import require_between, require_choice, require_positive
+from torchlean.nn._checks import require_choice, require_not_negative, require_positive
 from torchlean.nn._module import Module
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
@@ -36,7 +35,7 @@ def softplus(input: Any, beta: float = 1.0) -> Tensor:
 def safe_log(input: Any, eps: Any = 1e-6) -> Tensor:
     """log(softplus(x) + eps), which is finite for every finite x if eps is positive."""
     if isinstance(eps, int | float):
-        require_between("safe_log", 0, math.inf, eps=eps)
+        require_not_negative("safe_log", eps=eps)
     shifted: Tensor = softplus(input) + eps
     return shifted.log()
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from torchlean.nn._checks import (
     require,
-    require_between,
     require_counts,
     require_divides,
     require_shape,
+    require_share,
 )
 from torchlean.nn._dot_attention import scaled_dot_product_attention
 from torchlean.nn._draws import filled, normal, xavier
@@ -45,7 +45,7 @@ class MultiheadAttention(Module):
         kdim, vdim = (embed_dim if size is None else size for size in (kdim, vdim))
         require_counts(self, embed_dim=embed_dim, num_heads=num_heads, kdim=kdim, vdim=vdim)
         require_divides(self, num_heads=num_heads, embed_dim=embed_dim)
-        require_between(self, 0, 1, dropout=dropout)
+        require_share(self, dropout=dropout)
         self.embed_dim, self.num_heads, self.kdim, self.vdim = embed_dim, num_heads, kdim, vdim
         self.head_dim = embed_dim // num_heads
         self.batch_first, self.add_zero_attn = batch_first, add_zero_attn

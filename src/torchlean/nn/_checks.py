@@ -1,45 +1,42 @@
 """Checks of a layer's configuration and input. `owner` is the layer, or a function's name."""
 
-import math
 from collections.abc import Collection, Sequence
-from numbers import Integral, Real
+from functools import partial
 from typing import Any, TypeAlias
 
 from torchlean._errors import InputError
+from torchlean._ranges import NOT_NEGATIVE, POSITIVE, UP_TO_ONE, Range, integers, one_of
 from torchlean._types import Shape
 from torchlean.runtime._tensor import Tensor
 
 Sizes: TypeAlias = int | Sequence[int]
 
 
+def _name(owner: object) -> str:
+    return owner if isinstance(owner, str) else type(owner).__name__
+
+
 def require(owner: object, holds: bool, problem: str) -> None:
     if not holds:
-        raise InputError(f"{owner if isinstance(owner, str) else type(owner).__name__}: {problem}")
+        raise InputError(f"{_name(owner)}: {problem}")
+
+
+def _require_all(allowed: Range, owner: object, /, **values: Any) -> None:
+    for name, value in values.items():
+        allowed.require(f"{_name(owner)}: {name}", value)
+
+
+require_share, require_not_negative, require_positive = (
+    partial(_require_all, allowed) for allowed in (UP_TO_ONE, NOT_NEGATIVE, POSITIVE)
+)
 
 
 def require_counts(owner: object, least: int = 1, /, **counts: Any) -> None:
-    for name, count in counts.items():
-        fits = isinstance(count, Integral) and not isinstance(count, bool) and int(count) >= least
-        require(owner, fits, f"{name} must be an integer of at least {least}, not {count!r}")
-
-
-def require_between(owner: object, low: float, high: float, /, **numbers: Any) -> None:
-    for name, number in numbers.items():
-        fits = isinstance(number, Real) and math.isfinite(number) and low <= float(number) <= high
-        limits = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-        require(owner, fits, f"{name} must be a finite number, {limits}, not {number!r}")
-
-
-def require_positive(owner: object, /, **numbers: Any) -> None:
-    for name, number in numbers.items():
-        fits = isinstance(number, Real) and 0 < float(number) < math.inf
-        require(owner, fits, f"{name} must be a finite number above 0, not {number!r}")
+    _require_all(integers(least), owner, **counts)
 
 
 def require_choice(owner: object, choices: Collection[str], /, **chosen: Any) -> None:
-    for name, choice in chosen.items():
-        fits = isinstance(choice, str) and choice in choices
-        require(owner, fits, f"{name} must be one of {', '.join(choices)}, not {choice!r}")
+    _require_all(one_of(choices), owner, **chosen)
 
 
 def require_divides(owner: object, /, **pair: int) -> None:

@@ -9,10 +9,10 @@ from torchlean.nn._checks import (
     Sizes,
     as_shape,
     require,
-    require_between,
     require_counts,
     require_positive,
     require_shape,
+    require_share,
 )
 from torchlean.nn._containers import ModuleList, Sequential
 from torchlean.nn._draws import filled, uniform
@@ -37,7 +37,7 @@ class MLP(Sequential):
         dropout: float = 0.0,
     ) -> None:
         require_counts(self, in_features=in_features, out_features=out_features)
-        require_between(self, 0, 1, dropout=dropout)
+        require_share(self, dropout=dropout)
         sizes = (in_features, *as_shape(self, "hidden_features", hidden_features))
         for before, after in itertools.pairwise(sizes):
             self.extend([Linear(before, after), activation_layer(self, activation)])

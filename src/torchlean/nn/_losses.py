@@ -5,10 +5,10 @@ from typing import Any
 from torchlean.nn._activations import softplus
 from torchlean.nn._checks import (
     require,
-    require_between,
     require_choice,
     require_positive,
     require_shape,
+    require_share,
 )
 from torchlean.nn._masks import require_broadcasts
 from torchlean.nn._shaping import as_indices
@@ -52,7 +52,7 @@ def cross_entropy(
     rows. `weight` is by class and `row_weight` by row; the mean is weighted by the latter too.
     """
     owner = "cross_entropy"
-    require_between(owner, 0, 1, label_smoothing=label_smoothing)
+    require_share(owner, label_smoothing=label_smoothing)
     logits, labels = _classes_last(owner, input, target, dim)
     options = weight, row_weight, ignore_index, reduction, label_smoothing
     return _likelihood_loss(owner, logits.log_softmax(-1), labels, *options)

@@ -10,10 +10,11 @@ from torchlean.nn._checks import (
     Sizes,
     as_shape,
     require,
-    require_between,
     require_counts,
     require_divides,
+    require_not_negative,
     require_shape,
+    require_share,
 )
 from torchlean.nn._draws import filled
 from torchlean.nn._module import Buffer, Module
@@ -23,7 +24,7 @@ from torchlean.runtime._tensor import Tensor
 
 class _Normalization(Module):
     def _configure(self, shape: Shape, eps: float, affine: bool, bias: bool = True) -> None:
-        require_between(self, 0, math.inf, eps=eps)
+        require_not_negative(self, eps=eps)
         self.eps, self._shape = float(eps), shape
         self.weight, self.bias = filled(shape, 1, affine), filled(shape, 0, affine and bias)
 
@@ -66,7 +67,7 @@ class RMSNorm(Module):
     ) -> None:
         self.normalized_shape = as_shape(self, "normalized_shape", normalized_shape)
         require(self, bool(self.normalized_shape), "normalized_shape is empty")
-        require_between(self, 0, math.inf, eps=0 if eps is None else eps)
+        require_not_negative(self, eps=0 if eps is None else eps)
         self.eps = eps
         self.weight = filled(self.normalized_shape, 1, elementwise_affine)
 
@@ -114,7 +115,7 @@ class _ChannelNorm(_Normalization):
         track_running_stats: bool = True,
     ) -> None:
         require_counts(self, num_features=num_features)
-        require_between(self, 0, 1, momentum=0 if momentum is None else momentum)
+        require_share(self, momentum=0 if momentum is None else momentum)
         self.num_features, self.momentum = num_features, momentum
         self.track_running_stats = track = track_running_stats
         self._configure((num_features,), eps, affine)

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from torchlean.nn._checks import require_between, require_shape
+from torchlean.nn._checks import require_not_negative, require_shape, require_share
 from torchlean.nn._losses import huber_loss, mse_loss, reduced
 from torchlean.nn._shaping import as_indices
 from torchlean.runtime._functions import tensor
@@ -29,7 +29,7 @@ def ppo_loss(
     """
     owner = "ppo_loss"
     weights = {"value_weight": value_weight, "entropy_weight": entropy_weight}
-    require_between(owner, 0, math.inf, clip=clip, **weights)
+    require_not_negative(owner, clip=clip, **weights)
     logs = tensor(logits)._floating().log_softmax(-1)
     taken = _of_actions(owner, logs, actions)
     values, old, advantages, returns = _alike(
@@ -65,7 +65,7 @@ def dqn_loss(
     rest are (N,). Only `q_values` gets a gradient.
     """
     owner = "dqn_loss"
-    require_between(owner, 0, 1, gamma=gamma)
+    require_share(owner, gamma=gamma)
     table = tensor(q_values)._floating()
     taken = _of_actions(owner, table, actions)
     (following,) = _alike(owner, table, next_q_values=next_q_values)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from torchlean._errors import InputError
+from torchlean._ranges import BELOW_ONE, NOT_NEGATIVE, UP_TO_ONE
 from torchlean.optim._optimizer import Optimizer, Setting, Slots, average, decayed, squared_norm
-from torchlean.optim._ranges import BELOW_ONE, NOT_NEGATIVE, UP_TO_ONE
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
 

@@ -1,5 +1,6 @@
 """What all optimizers share."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -9,12 +10,12 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from torchlean._errors import InputError, located
-from torchlean.optim._ranges import NOT_NEGATIVE, Range
+from torchlean._ranges import NOT_NEGATIVE, Range
 from torchlean.runtime._functions import complex as from_parts
 from torchlean.runtime._functions import full
 from torchlean.runtime._tensor import Tensor
 from torchlean.runtime._trees import leaves, matching, updated
-from torchlean.storage._scalars import FLOAT64, DType, is_discrete, kind, type_name
+from torchlean.storage._scalars import FLOAT64, DType, convert, is_discrete, kind, type_name
 
 Rate: TypeAlias = float | Callable[[int], float]
 Slots: TypeAlias = dict[str, Tensor]
@@ -86,10 +87,15 @@ class Optimizer(ABC):
         return rate
 
     def _check(self, dtype: DType | None) -> None:
-        if not callable(self.lr) or dtype is not None:
-            NOT_NEGATIVE.require("lr", self._rate(0), dtype)
-        for name, value, allowed in self._settings():
-            allowed.require(name, value, dtype)
+        """With `dtype`, each setting must also hold after rounding to that type."""
+        rate = [] if callable(self.lr) and dtype is None else [("lr", self._rate(0), NOT_NEGATIVE)]
+        for name, value, allowed in itertools.chain(rate, self._settings()):
+            allowed.require(name, value)
+            if isinstance(dtype, np.dtype):
+                rounded = convert(value, dtype).real
+                if not allowed.holds(float(rounded)):
+                    became = f"{value!r} rounds to {rounded} in {rounded.dtype}"
+                    raise InputError(f"{name} must be {allowed.wording}, but {became}")
 
     def _first_slots(self, values: Sequence[Tensor]) -> list[Slots]:
         for dtype in dict.fromkeys(value.dtype for value in values):

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from torchlean._errors import InputError
-from torchlean.optim._ranges import COUNT, NOT_NEGATIVE
+from torchlean._ranges import COUNT, NOT_NEGATIVE
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,10 @@
 """A grid world's policy and path, before and after training, as JSON."""
 
-import json
 from typing import Any, Literal, NamedTuple
 
 from torchlean._errors import InputError
-from torchlean._files import FilePath, write_artifact
-from torchlean.formats._container import require_version
+from torchlean._files import FilePath
+from torchlean.formats._json import require_stamp, stamp, write_json
 
 _VERSION = 1
 
@@ -21,13 +20,13 @@ class GridArtifact(NamedTuple):
 
     def save(self, path: FilePath) -> None:
         fields = self._asdict()
-        document = {"format": f"torchlean-{fields.pop('kind')}", "version": _VERSION, **fields}
-        write_artifact(path, json.dumps(document).encode() + b"\n")
+        write_json(path, stamp(fields.pop("kind"), _VERSION) | fields)
 
     @staticmethod
     def of(document: dict[str, Any]) -> "GridArtifact":
         """TorchLean's own files have no format or version."""
-        require_version("a grid artifact", document.get("version", _VERSION), _VERSION)
+        is_path = document.get("format") == stamp("path")["format"]
+        require_stamp(document, "path" if is_path else "policy", _VERSION)
         width, height, before, after = map(document.get, ("width", "height", "before", "after"))
         if not all(type(size) is int and 0 < size <= 1000 for size in (width, height)):
             raise InputError("its width and height must be integers from 1 to 1000")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from torchlean._ranges import POSITIVE_COUNT
 from torchlean._types import Array
-from torchlean.optim._ranges import POSITIVE_COUNT
 
 MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 """Up, down, left and right, as changes of row and column."""

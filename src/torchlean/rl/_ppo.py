@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.nn._checks import require_between, require_counts
+from torchlean.nn._checks import require_counts, require_share
 from torchlean.nn._containers import ModuleDict
 from torchlean.nn._module import Module
 from torchlean.nn._reinforcement import ppo_loss
@@ -52,7 +52,7 @@ class PPO:
         execution: str | None = None,
     ) -> None:
         require_counts(self, horizon=horizon, epochs=epochs)
-        require_between(self, 0, 1, gamma=gamma, gae_lambda=gae_lambda)
+        require_share(self, gamma=gamma, gae_lambda=gae_lambda)
         self._actor, self._critic, self._horizon, self._epochs = actor, critic, horizon, epochs
         self._gamma, self._decay, self._seed = gamma, gamma * gae_lambda, seed
         both = ModuleDict({"actor": actor, "critic": critic})

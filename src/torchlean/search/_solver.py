@@ -78,7 +78,7 @@ class Solver:
 
     def solve(self) -> None:
         try:
-            for group in grouped(self._judge.prop.regions):
+            for group in grouped(self._judge.prop._regions):
                 self._start(group)
             for repairs in range(_MAX_REPAIRS + 1):
                 self._prove(precise=repairs > 0)
@@ -88,7 +88,7 @@ class Solver:
             return
 
     def progress(self, stage: str = "searching") -> Progress:
-        share = sum(task.leader().share for task in self._tasks) / len(self._judge.prop.regions)
+        share = sum(task.leader().share for task in self._tasks) / len(self._judge.prop._regions)
         cases = sum(prover.tree.size for task in self._tasks for prover in task.provers)
         return Progress(stage, cases, min(share, 1.0))
 
@@ -100,7 +100,7 @@ class Solver:
         return self.progress()._replace(bound=bound, rounding=rounding)
 
     def _goal(self, group: range, arithmetic: Arithmetic) -> Goal:
-        return Goal(self._network(arithmetic), *self._judge.prop.regions[group.start : group.stop])
+        return Goal(self._network(arithmetic), *self._judge.prop._regions[group.start : group.stop])
 
     def _start(self, group: range) -> None:
         self._budget.tick()

@@ -1,24 +1,19 @@
 """What a storage accepts as an index and as an element, and when two elements are the same."""
 
-import operator
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._ranges import COUNT
 from torchlean.floats._float import Float
 from torchlean.storage._scalars import DType, convert, type_name
 
 
 def natural(number: Any, what: str) -> int:
-    try:
-        whole = operator.index(number)
-    except TypeError:
-        raise InputError(f"{what} must be an integer, not {number!r}") from None
-    if whole < 0:
-        raise InputError(f"{what} must not be negative, but is {whole}")
-    return whole
+    COUNT.require(what, number)
+    return int(number)
 
 
 def position(index: Any, size: int) -> int:

@@ -14,6 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from torchlean._errors import InputError, describe
+from torchlean._extras import optional
 from torchlean._worker import Resident
 from torchlean.suite._solve import Settings, failed, solve
 from torchlean.suite._tables import Instance, Outcome
@@ -26,12 +27,9 @@ def run_on_cluster(
     address: str, instances: Mapping[int, Instance], settings: Settings
 ) -> Generator[tuple[int, Outcome], None, None]:
     """Dask does again whatever a lost worker held. Threads that would idle share each search."""
+    dask = optional("distributed", "cluster")
     try:
-        from distributed import Client, as_completed
-    except ImportError:
-        raise InputError("--scheduler needs Dask; install torchlean[cluster]") from None
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = dask.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"{address}: no Dask scheduler answers: {describe(error)}") from None
     settings = replace(
@@ -50,7 +48,7 @@ def run_on_cluster(
             client.submit(_solve, row, item, settings, 1, pure=False, priority=-row): row
             for row, item in instances.items()
         }
-        for future in as_completed(rows, loop=client.loop):
+        for future in dask.as_completed(rows, loop=client.loop):
             row = rows[future]
             try:
                 yield row, future.result()

@@ -21,7 +21,7 @@ class Journal:
     def __init__(self, path: Path, instances: Sequence[Instance], settings: object) -> None:
         self._path, self._instances = path, instances
         self._marker = path.with_name(f"{path.name}.unfinished")
-        self._appends = path.suffix != ".gz" and (path.is_file() or not path.exists())
+        self._appends = path.suffix.lower() != ".gz" and (path.is_file() or not path.exists())
         self.outcomes: dict[int, Outcome] = {}
         self._begun = False
         if not self._appends:
@@ -85,5 +85,5 @@ class Journal:
 def _stamp(file: Path) -> object:
     try:
         return str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns
-    except OSError:
+    except (OSError, ValueError):
         return None

@@ -38,7 +38,7 @@ def solve(
         name = ""
         if result.certificate is not None and settings.certificates is not None:
             stems = (
-                Path(file.removesuffix(".gz")).stem[:100]
+                Path(file.removesuffix(".gz")).stem.encode()[:100].decode(errors="ignore")
                 for file in (instance.onnx, instance.vnnlib)
             )
             name = f"{row + 1}-{'-'.join(stems)}.cert"

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -22,8 +23,9 @@ class Instance(NamedTuple):
         return self._find(self.onnx), self._find(self.vnnlib)
 
     def _find(self, name: str) -> Path:
-        plain, packed = self.folder / name, self.folder / f"{name}.gz"
-        return packed if not plain.exists() and packed.exists() else plain
+        spellings = (name, name.replace("\\", "/"))  # the second as Windows writes it
+        places = [self.folder / f"{item}{ending}" for item in spellings for ending in ("", ".gz")]
+        return next(filter(os.path.exists, places), places[0])
 
 
 class Outcome(NamedTuple):

@@ -1,7 +1,6 @@
 """Margins of classifiers: a report on them, and the digits workflows."""
 
 import hashlib
-import json
 import time
 from fractions import Fraction
 from pathlib import Path
@@ -12,8 +11,9 @@ import numpy as np
 import torchlean as tl
 from torchlean import nn, optim
 from torchlean._extras import optional
-from torchlean._files import read_bytes, write_artifact
+from torchlean._files import read_bytes
 from torchlean._types import Array
+from torchlean.formats._json import write_json
 from torchlean.search._enclose import Method
 from torchlean.tools._documents import Fields, opened
 from torchlean.tools._networks import read_network
@@ -157,6 +157,6 @@ def digits_train_certify(options: Options) -> None:
         options.dataset: {"format": "digits_dataset_v0_1", "examples": examples},
     }
     for path, document in documents.items():
-        write_artifact(path, json.dumps(document).encode() + b"\n")
+        write_json(path, document)
         print(f"[digits] wrote {path}")
     print(f"[digits] report: {_certify_digits(options)}")

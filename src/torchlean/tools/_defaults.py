@@ -1,6 +1,5 @@
 """Makes the tools' default inputs: `python -m torchlean.tools._defaults` rewrites `defaults/`."""
 
-import json
 import math
 from collections.abc import Iterator
 from fractions import Fraction
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import torchlean as tl
-from torchlean._files import write_artifact
+from torchlean.formats._json import write_json
 from torchlean.tools._documents import DEFAULTS
 from torchlean.tools._exact import linear_spline
 from torchlean.tools._lirpa import MODELS
@@ -141,4 +140,4 @@ def documents() -> dict[str, Any]:
 
 if __name__ == "__main__":
     for name, document in documents().items():
-        write_artifact(DEFAULTS / f"{name}.json", json.dumps(document).encode() + b"\n")
+        write_json(DEFAULTS / f"{name}.json", document)

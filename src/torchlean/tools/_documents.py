@@ -1,6 +1,5 @@
 """JSON files that nobody vouches for. Numbers are read exactly, as the decimals that they spell."""
 
-import json
 import math
 import re
 from collections.abc import Iterator
@@ -13,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError, located
-from torchlean._files import read_text
+from torchlean._limits import MAX_DIGITS
 from torchlean._types import Array
+from torchlean.formats._json import read_object
 
 DEFAULTS = Path(__file__).parent / "defaults"
 
-_RATIONAL = re.compile(r"-?[0-9]{1,1200}(/0*[1-9][0-9]{0,1200})?")
-_LEAST_EXPONENT = -1200
+_RATIONAL = re.compile(rf"-?[0-9]{{1,{MAX_DIGITS}}}(/(?=0*[1-9])[0-9]{{1,{MAX_DIGITS}}})?")
 _MISSING: Any = object()
 
 
@@ -28,9 +27,9 @@ def exact_number(value: Any, name: str) -> Fraction:
         return Fraction(value)
     if isinstance(value, Decimal) and math.isfinite(value):
         exponent = value.as_tuple().exponent
-        if isinstance(exponent, int) and _LEAST_EXPONENT <= exponent <= -_LEAST_EXPONENT:
+        if isinstance(exponent, int) and abs(exponent) <= MAX_DIGITS:
             return Fraction(value)
-    raise InputError(f"'{name}' must be a finite number")
+    raise InputError(f"'{name}' must be a finite number, with {MAX_DIGITS:,} decimals at most")
 
 
 def rational(value: Any, name: str) -> Fraction:
@@ -44,7 +43,7 @@ class Fields:
 
     def __init__(self, entries: Any, name: str = "") -> None:
         if not isinstance(entries, dict):
-            raise InputError(f"'{name}' must be an object" if name else "it must be a JSON object")
+            raise InputError(f"'{name}' must be an object")
         self.entries: dict[str, Any] = entries
 
     def __contains__(self, name: str) -> bool:
@@ -115,17 +114,6 @@ class Fields:
 @contextmanager
 def opened(path: Path) -> Iterator[Fields]:
     """Errors inside name the file."""
-    text = read_text(path)
+    document = read_object(path, Decimal)
     with located(path):
-        try:
-            document = json.loads(text, parse_float=Decimal, object_pairs_hook=_without_repeats)
-        except (ValueError, ArithmeticError, RecursionError) as error:
-            raise InputError(f"not valid JSON: {error}") from None
         yield Fields(document)
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Another reader might take the other of two values."""
-    if len(entries := dict(pairs)) < len(pairs):
-        raise ValueError("an object has a key twice")
-    return entries

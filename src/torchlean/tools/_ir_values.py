@@ -7,6 +7,7 @@ import numpy as np
 
 import torchlean as tl
 from torchlean import floats
+from torchlean._limits import MAX_RANK
 from torchlean._types import Shape
 from torchlean.floats._float import is_format
 from torchlean.tools._documents import Fields
@@ -48,8 +49,10 @@ def type_of(fields: Fields, key: str = "dtype") -> Any:
 
 def shape_of(fields: Fields, key: str = "shape") -> Shape:
     shape = tuple(fields.integers(key))
-    if math.prod(filter(None, shape)) > _MOST_ELEMENTS or len(shape) > 32:
-        raise tl.InputError(f"'{key}' has over {_MOST_ELEMENTS:,} elements, or over 32 axes")
+    if math.prod(filter(None, shape)) > _MOST_ELEMENTS or len(shape) > MAX_RANK:
+        raise tl.InputError(
+            f"'{key}' has over {_MOST_ELEMENTS:,} elements, or over {MAX_RANK} axes"
+        )
     return shape
 
 

@@ -1,11 +1,10 @@
 """Leaves of another verifier's branch and bound."""
 
-import json
 from fractions import Fraction
 from pathlib import Path
 
 import torchlean as tl
-from torchlean._files import write_artifact
+from torchlean.formats._json import write_json
 from torchlean.ir._property import Clause
 from torchlean.proofs._proof import Box, at_most, below, unsafe
 from torchlean.tools._documents import Fields, opened
@@ -90,7 +89,7 @@ def _convert(dump: Fields, target: Path) -> None:
     ]
     root = {end: dump.child("root").numbers(end) for end in ("lo", "hi")}
     document = {"format": _FORMAT, "input_dim": len(root["lo"]), "root": root, "leaves": leaves}
-    write_artifact(target, json.dumps(document, default=float).encode() + b"\n")
+    write_json(target, document)
     print(f"[artifact] wrote {target}")
 
 

@@ -1,13 +1,13 @@
 """Lyapunov functions: bounds and proofs for your own, and training for Van der Pol's oscillator."""
 
-import json
 from typing import Any
 
 import numpy as np
 
 import torchlean as tl
 from torchlean import nn, proofs
-from torchlean._files import make_folder, write_artifact
+from torchlean._files import make_folder
+from torchlean.formats._json import require_stamp, stamp, write_json
 from torchlean.proofs._controller_training import Course
 from torchlean.proofs._lyapunov import lyapunov_graph
 from torchlean.proofs._proof import box_of
@@ -26,9 +26,12 @@ _FLOWS: dict[str, tuple[str, Any]] = {
 }
 
 
+def _describe(name: str) -> None:
+    print(f"[dynamics] x1' = x2, x2' = {_FLOWS[name][0]}")
+
+
 def _dynamics(name: str) -> Any:
-    text, acceleration = _FLOWS[name]
-    print(f"[dynamics] x1' = x2, x2' = {text}")
+    _, acceleration = _FLOWS[name]
 
     def flow(x: tl.Tensor, u: tl.Tensor) -> tl.Tensor:
         if u.shape[-1] != 1:
@@ -42,6 +45,7 @@ def twostage_pythononly_certgen(options: Options) -> None:
     options.require("model", "region", "dynamics")
     v, box = read_network(options.model), parse_box("--region", options.region, 2)
     controller = options.controller and read_network(options.controller)
+    _describe(options.dynamics)
     flow = _dynamics(options.dynamics)
     if options.prove or options.level is not None:
         stated = {name: vars(options)[name] for name in ("radius", "rate", "level", "timeout")}
@@ -53,17 +57,9 @@ def twostage_pythononly_certgen(options: Options) -> None:
     for index, name in enumerate(("V", "Vdot")):
         print(f"[bounds] {name} in {interval(lower[index], upper[index])}")
     if options.out:
-        document = {
-            "format": "torchlean-lyapunov-bounds",
-            "version": 1,
-            "dynamics": options.dynamics,
-        }
-        document |= {
-            "region": options.region,
-            "V": [lower[0], upper[0]],
-            "Vdot": [lower[1], upper[1]],
-        }
-        write_artifact(options.out, json.dumps(document).encode() + b"\n")
+        ends = {"V": [lower[0], upper[0]], "Vdot": [lower[1], upper[1]]}
+        problem = {"dynamics": options.dynamics, "region": options.region}
+        write_json(options.out, stamp("lyapunov-bounds") | problem | ends)
     return conclude("these bounds, for every real state in the region", "stability; add --prove")
 
 
@@ -87,6 +83,7 @@ def _networks(width: int, seed: int) -> tuple[nn.Sequential, _Candidate]:
 def _train(options: Options, controller: nn.Module, v: nn.Module, blocks: int) -> None:
     if options.out:
         make_folder(options.out)
+    _describe("van_der_pol")
     proof = proofs.train_controller(
         _dynamics("van_der_pol"),
         controller,
@@ -113,6 +110,8 @@ def twostage_hybrid_van_stage2(options: Options) -> None:
     if options.stage1 or not options.weights.exists():
         _write_first_stage(options)
     with opened(options.weights) as fields:
+        if "version" in fields:  # TorchLean's have none, and a format of their own
+            require_stamp(fields.entries, "first-stage")
         width = fields.integer("width", 1, 10_000)
         shapes = {"wC": (1, 2), "w1": (width, 2), "b1": (width,), "w2": (1, width)}
         arrays = {name: _from_bits(fields, name, shape) for name, shape in shapes.items()}
@@ -142,5 +141,4 @@ def _write_first_stage(options: Options) -> None:
     parts = {"wC": controller[0].weight, "bC": zero, "w1": v.hidden.weight, "b1": v.hidden.bias}
     parts |= {"w2": v.features.weight[0], "b2": zero}
     bits = {name: part.numpy().view(np.uint32).ravel().tolist() for name, part in parts.items()}
-    document = {"format": "torchlean-first-stage", "version": 1, "width": options.width, **bits}
-    write_artifact(options.weights, json.dumps(document).encode() + b"\n")
+    write_json(options.weights, stamp("first-stage") | {"width": options.width} | bits)

@@ -77,7 +77,7 @@ def vnncomp_mnistfc(options: Options) -> None:
     instances = _instances(suite, model, options.max)
     print(f"[mnist_fc] instances={len(instances)} mode={options.mode}")
     refuted = sum(
-        all(_is_refuted(model, r, options.mode) for r in prop.regions) for prop in instances
+        all(_is_refuted(model, r, options.mode) for r in prop._regions) for prop in instances
     )
     counts = f"numerically_refuted={refuted} unknown={len(instances) - refuted}"
     print(f"[mnist_fc] {counts} (refuted means safe)")

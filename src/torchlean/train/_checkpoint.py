@@ -14,7 +14,7 @@ from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import FLOAT64, INT64, type_name
 from torchlean.train._log import TrainLog
-from torchlean.train._tensor_files import CHECKPOINT, decode_tensors, write_tensors
+from torchlean.train._tensor_files import CHECKPOINT, decode_tensors, is_checkpoint, write_tensors
 from torchlean.train._update import Update
 from torchlean.train._upstream import decode_upstream
 
@@ -43,10 +43,8 @@ class History:
 def write_checkpoint(path: FilePath, update: Update, history: History) -> None:
     tensors = {name: cell.value for name, cell in _cells(update).items()}
     tensors[_LOSSES] = tensor(np.array(history.losses, FLOAT64))
-    header = {"format": CHECKPOINT, "optimizer": type(update.optimizer).__name__}
-    write_tensors(
-        path, tensors, header | {"seed": history.seed, "evaluations": history.evaluations}
-    )
+    header = {"optimizer": type(update.optimizer).__name__, "seed": history.seed}
+    write_tensors(path, CHECKPOINT, tensors, **header, evaluations=history.evaluations)
 
 
 def read_checkpoint(path: FilePath, update: Update) -> tuple[dict[Cell, Tensor], History]:
@@ -54,7 +52,7 @@ def read_checkpoint(path: FilePath, update: Update) -> tuple[dict[Cell, Tensor],
     data = read_bytes(path)
     with located(path):
         arrays, header = decode_tensors(data) if decode_upstream(data) is None else ({}, {})
-        if header.get("format") != CHECKPOINT:
+        if not is_checkpoint(header):
             raise InputError("it holds only weights, not a run; read it with load_weights")
         theirs, ours = header.get("optimizer"), type(update.optimizer).__name__
         if theirs != ours:

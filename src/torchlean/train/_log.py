@@ -7,11 +7,10 @@ from typing import Any, Self
 
 from torchlean._display import Displayed
 from torchlean._errors import InputError, located
-from torchlean._files import FilePath, read_text, write_bytes
-from torchlean.formats._container import require_version
+from torchlean._files import FilePath, write_bytes
+from torchlean.formats._json import json_line, read_object, require_stamp, stamp
 
-FORMAT = "torchlean-trainlog"
-VERSION = 1
+KIND, VERSION = "trainlog", 1
 
 _NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _PALETTE = ("#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#b07aa1", "#76b7b2")
@@ -53,19 +52,16 @@ class TrainLog(Displayed):
             }
             for at, (name, values) in enumerate(self.series.items())
         ]
-        document = {"format": FORMAT, "version": VERSION, "title": self.title}
+        document = stamp(KIND, VERSION) | {"title": self.title}
         document |= {"steps": list(map(int, self.steps)), "series": series, "notes": self.notes}
-        write_bytes(path, json.dumps(document).encode() + b"\n")
+        write_bytes(path, json_line(document))
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
         """Read one of ours, or one of TorchLean's Lean library, which has no version."""
-        text = read_text(path)
+        document = read_object(path)
         with located(path):
-            document = parsed_json(text)
-            if not isinstance(document, dict) or document.get("format", FORMAT) != FORMAT:
-                raise InputError("not a training log")
-            require_version("a training log", document.get("version", VERSION), VERSION)
+            require_stamp(document, KIND, VERSION)
             log = cls(_entry(document, "title", str, "Training"), _items(document, "steps", int))
             log.notes = _items(document, "notes", str, [])
             for item in _items(document, "series", dict):
@@ -82,13 +78,6 @@ class TrainLog(Displayed):
         for name, values in self.series.items():
             if len(values) != len(self.steps):
                 raise InputError(f"{name!r} has {len(values)} values for {len(self.steps)} steps")
-
-
-def parsed_json(text: str | bytes) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid JSON: {error}") from None
 
 
 def _entry(document: dict[str, Any], name: str, kind: type, default: Any = None) -> Any:

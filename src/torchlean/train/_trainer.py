@@ -10,12 +10,13 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._files import FilePath, require_writable
+from torchlean._progress import progress_line
+from torchlean._ranges import COUNT, POSITIVE, POSITIVE_COUNT
 from torchlean.backends._capsule import device_name
 from torchlean.backends._profile import use
 from torchlean.backends._selection import Profile
 from torchlean.nn._module import Module
 from torchlean.optim._optimizer import Optimizer
-from torchlean.optim._ranges import COUNT, POSITIVE, POSITIVE_COUNT
 from torchlean.runtime._cell import assign
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
@@ -24,7 +25,6 @@ from torchlean.train import _batches
 from torchlean.train._checkpoint import History, read_checkpoint, write_checkpoint
 from torchlean.train._evaluation import evaluated
 from torchlean.train._log import TrainLog
-from torchlean.train._progress import progress_bar
 from torchlean.train._runner import Runner
 from torchlean.train._update import Loss, Update
 from torchlean.train._watch import Watch
@@ -136,12 +136,11 @@ class Trainer:
         else:
             batch = _batches.shuffled(x, y, batch_size, self._history.seed)
         try:
-            with self._kernels(), progress_bar(steps, progress) as show:
+            with self._kernels(), progress_line(progress) as show:
                 for done in range(1, steps + 1):
                     loss = self._step(*batch(len(self._history.losses)))
                     step = len(self._history.losses)
-                    if show is not None:
-                        show(done, loss)
+                    show(f"step {done} of {steps}, loss {loss:.4g}", done / steps)
                     if validate is not None and eval_every and step % eval_every == 0:
                         validate()
                     if checkpoint is not None and checkpoint_every and step % checkpoint_every == 0:

@@ -1,17 +1,19 @@
 """The two checkpoint forms of TorchLean's Lean library. They hold tensors in order, unnamed."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 
 from torchlean._errors import InputError, located
+from torchlean._files import decoded
+from torchlean._limits import MAX_RANK
 from torchlean._types import Array
-from torchlean.formats._container import require_version
-from torchlean.formats._signatures import MAX_RANK
-from torchlean.train._log import parsed_json
+from torchlean.formats._json import parsed_json, require_version
 
 _MAGIC = b"TLSF32B"
+_OPENS_AN_OBJECT = re.compile(rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*\{")
 _REAL_TAGS = {"torchlean_state_bits_v1": 8, "torchlean_state_float32_bits_v1": 4}
 _TAGS = {tag: np.dtype(f"f{size}") for tag, size in _REAL_TAGS.items()} | {
     f"torchlean_state_complex_v1({tag})": np.dtype(f"c{2 * size}")
@@ -23,9 +25,9 @@ def decode_upstream(data: bytes) -> list[Array] | None:
     """None if the data is in neither form."""
     if data.startswith(_MAGIC):
         return _binary(data)
-    # Safetensors starts with a length, whose first byte may be "{" but whose last is zero.
-    if data[:4096].lstrip().startswith(b"{") and b"\0" not in data[:8]:
-        return _json(parsed_json(data))
+    # Safetensors starts with a length, whose upper half is zero.
+    if b"\0\0\0\0" not in data[:8] and _OPENS_AN_OBJECT.match(data):
+        return _json(parsed_json(decoded(data)))
     return None
 
 
@@ -53,7 +55,9 @@ def _binary(data: bytes) -> list[Array]:
     return arrays
 
 
-def _json(document: dict[str, Any]) -> list[Array]:
+def _json(document: Any) -> list[Array]:
+    if not isinstance(document, dict):
+        raise InputError("it must be a JSON object")
     tag, state = document.get("format"), document.get("state")
     if not isinstance(tag, str) or tag not in _TAGS:
         raise InputError(f"a checkpoint of unknown format {tag!r}")

@@ -6,13 +6,13 @@ from torchlean._types import Array
 from torchlean.nn._module import Module
 from torchlean.storage._scalars import is_discrete, kind, type_name
 from torchlean.train._checkpoint import MODEL
-from torchlean.train._tensor_files import CHECKPOINT, WEIGHTS, decode_tensors, write_tensors
+from torchlean.train._tensor_files import WEIGHTS, decode_tensors, is_checkpoint, write_tensors
 from torchlean.train._upstream import decode_upstream
 
 
 def save_weights(model: Module, path: FilePath) -> None:
     """Write the model's state dict as safetensors, whole or not at all."""
-    write_tensors(path, model.state_dict(), {"format": WEIGHTS})
+    write_tensors(path, WEIGHTS, model.state_dict())
 
 
 def load_weights(model: Module, path: FilePath, strict: bool = True) -> None:
@@ -32,7 +32,7 @@ def load_weights(model: Module, path: FilePath, strict: bool = True) -> None:
 
 def _named(model: Module, data: bytes) -> dict[str, Array]:
     arrays, header = decode_tensors(data)
-    if header.get("format") != CHECKPOINT:
+    if not is_checkpoint(header):
         return arrays
     transient = {name for name, cell in model._all_cells() if not cell.persistent}
     own = {n.removeprefix(MODEL): array for n, array in arrays.items() if n.startswith(MODEL)}

@@ -1,6 +1,5 @@
 """Tensors, and the bits of floats."""
 
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from torchlean._errors import InputError
 from torchlean._types import Array
 from torchlean.floats import Float, binary32
 from torchlean.floats._basic import rank
+from torchlean.floats._rounding import as_fraction
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import type_name
 from torchlean.views._view import Picture, Table, View
@@ -65,18 +65,12 @@ def float_bits(*values: Any, dtype: type[Float] = binary32) -> View:
         kinds = ("zero", "subnormal") if "1" not in exponent else ("infinite", "NaN")
         kind = "normal" if len(set(exponent)) > 1 else kinds["1" in fraction]
         error = (
-            "" if kind in ("infinite", "NaN") else f"{float(_exact(number) - _exact(value)):.3g}"
+            ""
+            if kind in ("infinite", "NaN")
+            else f"{float(as_fraction(number) - as_fraction(value)):.3g}"
         )
         comparable = type(number) is type(first) and number == number and first == first
         ulps = rank(form, number.bits) - rank(form, first.bits) if comparable else ""
         rows.append([number, kind, bits[0], exponent, fraction, hex(number.bits), error, ulps])
     header = ["value", "kind", "sign", "exponent", "fraction", "bits", "error", "ulps"]
     return View(type(first).__name__, Table(header, rows))
-
-
-def _exact(value: Any) -> Fraction:
-    return (
-        Fraction(*value.as_integer_ratio())
-        if hasattr(value, "as_integer_ratio")
-        else Fraction(value)
-    )

@@ -5,17 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 from torchlean._errors import InputError, located
-from torchlean._files import FilePath, read_text
+from torchlean._files import FilePath
 from torchlean.api._files import load
 from torchlean.api._verify import Result
 from torchlean.checker._certificate import Certificate
 from torchlean.checker._witness import Witness
 from torchlean.floats import Float
+from torchlean.formats._json import read_object
 from torchlean.formats._model import suffix_of
 from torchlean.ir._graph import Graph
 from torchlean.rl._artifacts import GridArtifact
 from torchlean.runtime._tensor import Tensor
-from torchlean.train._log import TrainLog, parsed_json
+from torchlean.train._log import TrainLog
 from torchlean.views import _computations, _learning, _numbers, _verdicts
 from torchlean.views._view import View
 
@@ -46,9 +47,8 @@ def _read(path: FilePath) -> Any:
         return load(path)
     if suffix_of(path) != ".json":
         raise InputError(f"{path}: the name must end in .json, .onnx, .graph or .cert")
-    text = read_text(path)
+    document = read_object(path)
     with located(path):
-        document = parsed_json(text)
-        if isinstance(document, dict) and "before" in document:
+        if "before" in document:
             return GridArtifact.of(document)
     return TrainLog.load(path)

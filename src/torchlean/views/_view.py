@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from torchlean._errors import InputError
-from torchlean._extras import optional
+from torchlean._extras import needs, optional
 from torchlean._files import FilePath, write_artifact
 
 BLUE, ORANGE, GREEN, GREY = "#4e79a7", "#f28e2b", "#59a14f", "#bab0ac"
@@ -67,7 +67,7 @@ class View:
     def _repr_html_(self) -> str:
         blocks = list(map(_html, self._parts))
         if self._picture is not None and find_spec("matplotlib") is None:
-            blocks.insert(0, _html("For the picture, install torchlean[examples]."))
+            blocks.insert(0, _html(f"The picture {needs('Matplotlib', 'examples')}"))
         elif self._picture is not None:
             source = f"data:image/png;base64,{base64.b64encode(self._png()).decode()}"
             image = f'<img style="max-width:100%" alt="{escape(self._title)}" src="{source}">'

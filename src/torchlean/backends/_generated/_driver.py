@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from functools import cache
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from torchlean._errors import InputError, describe
+from torchlean._extras import optional
 from torchlean.backends._generated._cache import cached, fingerprint
 from torchlean.backends._generated._cuda import ENTRY
 
@@ -70,10 +70,7 @@ def _text(program: Any, what: str) -> bytes:
 
 
 def _bindings(library: str) -> Any:
-    try:
-        return import_module(f"cuda.bindings.{library}")
-    except ImportError:
-        raise InputError("generated kernels need NVRTC; install torchlean[cuda]") from None
+    return optional(f"cuda.bindings.{library}", "cuda")
 
 
 def _call(name: str, *arguments: Any) -> list[Any]:

@@ -9,8 +9,8 @@ import numpy as np
 from torchlean._types import Array
 from torchlean.nn._checks import (
     require,
-    require_between,
     require_counts,
+    require_not_negative,
     require_positive,
     require_shape,
 )
@@ -62,7 +62,7 @@ class LanguageModel(Module):
         require_counts(self, 0, repeat_window=repeat_window)
         require_positive(self, repeat_penalty=repeat_penalty)
         require_counts(self, top_k=1 if top_k is None else top_k)
-        require_between(self, 0, math.inf, temperature=temperature)
+        require_not_negative(self, temperature=temperature)
         prompt = tensor(tokens)
         fits = prompt.ndim in (1, 2) and prompt.numel() > 0
         require(self, fits, f"a prompt needs a token, in 1 or 2 axes, not {list(prompt.shape)}")

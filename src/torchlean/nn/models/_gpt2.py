@@ -1,6 +1,5 @@
 """Hugging Face's GPT-2 files, in the terms of `CausalTransformer`."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -8,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError, describe
-from torchlean._files import FilePath, read_text
+from torchlean._files import FilePath
 from torchlean._types import Array
+from torchlean.formats._json import read_object
 from torchlean.nn._activations import GELU
 from torchlean.nn._checks import require, require_choice
 
@@ -59,11 +59,7 @@ _STORED_MASK = re.compile(r"h\.\d+\.attn\.(masked_)?bias")
 
 def gpt2_options(folder: FilePath) -> dict[str, Any]:
     path = str(Path(folder, "config.json"))
-    try:
-        config = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}: it is not JSON: {error}") from None
-    require(path, isinstance(config, dict), "it is not a JSON object")
+    config = read_object(path)
     for name, only in _FIXED.items():
         found = config.get(name, only)
         require(path, found == only, f"{name} must be {only!r}, not {found!r}")

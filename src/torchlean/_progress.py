@@ -4,27 +4,33 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TextIO
 
-_QUIET_SECONDS = 1.0
+_QUIET_SECONDS, _SECONDS_BETWEEN_UPDATES = 1.0, 0.1
 
 Show = Callable[[str, float], None]
 
 
 @contextmanager
-def progress_line() -> Iterator[Show]:
+def progress_line(wanted: bool = True) -> Iterator[Show]:
     """Yields a function that takes a text and the share that is done."""
+    wanted = wanted and _is_terminal(sys.stderr)
     due = time.monotonic() + _QUIET_SECONDS
     update: Show | None = None
     with ExitStack() as stack:
 
         def show(text: str, share: float) -> None:
-            nonlocal update
-            if update is None and time.monotonic() > due and sys.stderr.isatty():
-                update = stack.enter_context(_bar())
-            if update is not None:
+            nonlocal due, update
+            if wanted and time.monotonic() >= due:
+                update = update or stack.enter_context(_bar())
                 update(text, share)
+                due = time.monotonic() + _SECONDS_BETWEEN_UPDATES
 
         yield show
+
+
+def _is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
 
 
 @contextmanager
@@ -32,8 +38,12 @@ def _bar() -> Iterator[Show]:
     from rich import progress
     from rich.console import Console
 
-    columns = "{task.description}", progress.BarColumn(), progress.TimeElapsedColumn()
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    with progress.Progress(
+        *("{task.description}", progress.BarColumn(), progress.TimeElapsedColumn()),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=_is_terminal(sys.stdout),
+    ) as bar:
         task = bar.add_task("", total=1)
         # A full bar would stop the clock.
         yield lambda text, share: bar.update(task, description=text, completed=min(share, 0.999))
