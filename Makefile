@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# The API reference lists what tests/surface.py does, and Ruff lays out its signatures.
+MKDOCS := PYTHONPATH=tests PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs
 
 # For `make bench` and `make audit`; see docs/performance.md.
 INSTANCES ?= demo/instances.csv
@@ -8,7 +10,10 @@ ARGS ?=
 # For `make test`. CI gives --require-lean.
 PYTEST_ARGS ?=
 
-.PHONY: demo test test-gpu bench audit
+# For `make fuzz`.
+FUZZ_SECONDS ?= 60
+
+.PHONY: demo test test-install test-gpu docs preview pictures fuzz bench audit
 
 demo: .venv/.examples
 	$(BIN)/python demo/digits.py
@@ -20,10 +25,30 @@ test: .venv/.test
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
+test-install: | $(BIN)/python
+	$(BIN)/python tests/installation.py
+
 test-gpu: .venv/.test
 	$(BIN)/pytest -m gpu --require-gpu
 	$(BIN)/torchlean contract --device cuda
 	$(BIN)/python benchmarks/train_step.py --device cuda
+
+docs: .venv/.docs
+	$(MKDOCS) build
+
+preview: .venv/.docs
+	$(MKDOCS) serve
+
+pictures: .venv/.test
+	$(BIN)/pytest tests/release/test_manual.py --redraw
+
+fuzz: .venv/.test
+	$(BIN)/python -m pip install --quiet atheris
+	mkdir -p build/fuzz
+	for reader in $$($(BIN)/python tests/fuzz.py); do \
+		$(BIN)/python tests/fuzz.py $$reader -max_total_time=$(FUZZ_SECONDS) \
+			-artifact_prefix=build/fuzz/$$reader- || exit; \
+	done
 
 bench: .venv/.test
 	$(BIN)/python benchmarks/compare.py $(INSTANCES) $(ARGS)
@@ -36,6 +61,10 @@ $(BIN)/python:
 
 .venv/.examples: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[examples]'
+	@touch $@
+
+.venv/.docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[docs]'
 	@touch $@
 
 .venv/.test: pyproject.toml constraints.txt | $(BIN)/python

@@ -1,5 +1,6 @@
 import contextlib
 import fcntl
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -34,11 +35,16 @@ def pytest_addoption(parser):
     parser.addoption(
         "--require-lean", action="store_true", help="fail, not skip, what needs a missing lake"
     )
+    parser.addoption("--redraw", action="store_true", help="renew the manual's pictures")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real CUDA card")
     config.addinivalue_line("markers", "slow: takes minutes, and runs only with `-m slow`")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk PyTorch and thousands of tests
 
 
 def pytest_runtest_setup(item):

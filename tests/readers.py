@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import re
 import struct
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +23,22 @@ from torchlean.tools._networks import read_network
 
 _SMALL = 10_000
 """A larger graph is read but not bounded, since a valid one may take any time."""
+_TOKEN = re.compile(rb'-?[\d.]+(?:e-?\d+)?|[A-Za-z_]\w*|"[^"\\]*"|.', re.DOTALL)
+_AWKWARD = (
+    *(b"", b"0", b"-1", b"1", b"2147483647", b"9" * 400, b"1e999", b"1e-999", b"NaN", b"null"),
+    *(b"true", b"[]", b"{}", b'""', b"[[1]]", b"()", b"\x00", b"\xff\xff\xff\xff\x07", b"\x7f"),
+)
+
+
+def damaged(data, random):
+    """With a word or a number replaced, which gets further into a reader than a changed byte."""
+    tokens = _TOKEN.findall(data) or [b""]
+    words = [at for at, token in enumerate(tokens) if token[1:] or token.isdigit()]
+    for _ in range(random.randint(1, 2)):
+        at = random.choice(random.choice([words or [0], range(len(tokens))]))
+        others = [tokens[word] for word in words] or tokens
+        tokens[at] = random.choice(random.choice([_AWKWARD, others, tokens]))
+    return b"".join(tokens)
 
 
 class Reader(NamedTuple):

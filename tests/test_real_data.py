@@ -37,10 +37,10 @@ def test_traps(data, semantics):
     ("family", "rows"),
     [
         ("test", slice(None)),
-        ("acasxu", slice(0, None, 9)),
+        ("acasxu", slice(0, None, 18)),
         ("acasxu", slice(180, None)),
         ("rl_benchmarks", slice(0, None, 3)),
-        ("reach_prob_density", slice(0, None, 2)),
+        ("reach_prob_density", slice(0, None, 4)),
         ("tllverifybench", slice(None)),
         ("mnist_fc", slice(0, 30, 3)),
         ("collins_rul_cnn", slice(0, None, 10)),

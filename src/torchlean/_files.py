@@ -55,9 +55,7 @@ def decoded(data: bytes) -> str:
     except UnicodeDecodeError:
         text = data.decode("cp1252", errors="replace")
     if "\0" in text:
-        raise InputError(
-            "it is not text in UTF-8, Latin-1, or UTF-16 with a byte-order mark"
-        )
+        raise InputError("it is not text in UTF-8, Latin-1, or UTF-16 with a byte-order mark")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

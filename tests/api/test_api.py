@@ -126,14 +126,6 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("p.vnnlib", "old")]
 
 
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    manual = (DEMO.parent / "docs" / "usage.md").read_text()
-    (tmp_path / "demo").symlink_to(DEMO)
-    monkeypatch.chdir(tmp_path)
-    exec(manual.split("```python")[1].split("```")[0], {})
-    assert tl.load("copy.vnnlib") == tl.load(SAFE)
-
-
 @pytest.mark.parametrize(("offset", "role"), [(0, "is not"), (1e6, "is")])
 def test_a_timeout_says_whether_rounding_is_the_obstacle(offset, role, monkeypatch):
     def out_of_time(*_):

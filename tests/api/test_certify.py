@@ -220,15 +220,6 @@ def test_from_training_to_a_checked_proof(digits):
     assert ((digits["lower"] < scores) & (scores < digits["upper"])).all()
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/certify.md"])
-def test_the_manuals_examples_run(digits, page):
-    manual = (DEMO.parent / page).read_text()
-    digits.update(x_test=digits["x"][:8], y_test=digits["y"][:8])
-    for block in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
-        exec(block, digits)
-    assert digits["report"].certified_accuracy > 0.5
-
-
 def test_the_demo(tmp_path, capsys):
     runpy.run_path(DEMO / "digits.py")["main"](tmp_path)
     out = capsys.readouterr().out

@@ -1,6 +1,7 @@
 """Numerical certificates, against float32 runs and 128-bit ones."""
 
 import itertools
+import json
 from dataclasses import replace
 from fractions import Fraction
 
@@ -163,14 +164,14 @@ def test_no_certificate(function, message):
 @pytest.mark.parametrize(
     ("names", "version", "message"),
     [
-        (["lower.0"], "1", "a damaged numerical"),
-        (["error.1"], "1", "damaged"),
-        ([], "2", "version 2"),
+        (["lower.0"], 1, "a damaged numerical"),
+        (["error.1"], 1, "damaged"),
+        ([], 2, "version 2"),
     ],
 )
 def test_damaged_and_newer_files(tmp_path, names, version, message):
     header = {"format": "torchlean-numerical-certificate", "version": version, "graph": ""}
     tables = {name: np.zeros(1, "f4") for name in names or ["error.0"]}
-    safetensors.numpy.save_file(tables, tmp_path / "x.ranges", header)
+    safetensors.numpy.save_file(tables, tmp_path / "x.ranges", {"torchlean": json.dumps(header)})
     with pytest.raises(tl.InputError, match=message):
         tl.load(tmp_path / "x.ranges")

@@ -127,8 +127,8 @@ for name in ("checked_cpu", "blas_cpu", "aten_cpu", "cuda"):
 """)
     assert lines.splitlines() == [
         *("2.0", "2.0"),
-        "the aten provider needs PyTorch; install torchlean[torch]",
-        "CUDA is unavailable: it needs PyTorch; install torchlean[torch]",
+        "the aten provider needs PyTorch: pip install 'torchlean[torch]'",
+        "CUDA is unavailable: it needs PyTorch: pip install 'torchlean[torch]'",
     ]
 
 

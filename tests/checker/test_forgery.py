@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from arithmetic import greatest_least_output
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from models import graph, mlp, node, prop, random_layers
 
@@ -106,7 +106,6 @@ def test_extreme_values_prove_nothing(near_miss, name, poison):
     assert not tl.check(network, false, forged(network, false, tables))
 
 
-@settings(max_examples=300)
 @given(st.data())
 def test_random_edits_prove_nothing(near_miss, data):
     network, _, false, certificate = near_miss

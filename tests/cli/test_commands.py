@@ -112,7 +112,7 @@ def test_inspect_and_help(cli):
         ),
         ("verify absent.onnx within_40m.vnnlib", "absent.onnx: cannot be read"),
         ("verify within_40m.vnnlib brake.onnx", "within_40m.vnnlib: not an ONNX model"),
-        ("verify brake.onnx brake.onnx", "brake.onnx: line 1"),
+        ("verify brake.onnx brake.onnx", "brake.onnx: it is not text"),
         ("verify celu.onnx within_40m.vnnlib", "celu.onnx: node 'gate' (Celu)"),
         ("verify ratio.onnx within_40m.vnnlib", "ratio.onnx: node 'y' (pow)"),
         ("verify nan.onnx within_40m.vnnlib", "'w0' holds NaN"),

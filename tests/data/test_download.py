@@ -159,7 +159,7 @@ def test_an_hour_without_readings_is_in_no_window():
     ],
 )
 def test_a_wrong_archive_makes_no_data(mirror, monkeypatch, flag, source, members, message):
-    monkeypatch.setattr(_sources, "LARGEST_UNPACKED", 10_000)
+    monkeypatch.setattr(_sources, "MAX_UNPACKED_BYTES", 10_000)
     pack(source, members)
     status, _, error = torchlean(f"data download {flag} --from served")
     assert status == 1

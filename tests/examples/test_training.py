@@ -220,7 +220,7 @@ def test_checking_data_trains_nothing():
         ("chargpt --seq-len 200", "no longer than the context"),
         ("chargpt --prompt é", "which the corpus does not"),
         (f"rnn {CORPUS} --tiny-shakespeare", "choose one corpus"),
-        ("rnn --data-file data/samples/small_regression_X.npy", "is not UTF-8"),
+        ("rnn --data-file data/samples/small_regression_X.npy", "is not text"),
         ("gpt2_saved", "--checkpoint is required"),
         ("gpt2_saved --checkpoint nowhere/g.safetensors", "cannot be read"),
         ("text_gpt2", "--data-file is required"),

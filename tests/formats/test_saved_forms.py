@@ -81,7 +81,9 @@ def test_a_name_that_is_not_utf8(tmp_path):
     proof = os.fsencode(tmp_path) + b"/gr\xf6\xdfe.cert"
     files = [DEMO / "brake.onnx", DEMO / "within_40m.vnnlib", "--certificate", proof]
     command = [sys.executable, "-m", "torchlean", "verify", *files]
-    ran = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "utf-8:strict"}, check=False)
+    ran = subprocess.run(
+        command, env=os.environ | {"PYTHONIOENCODING": "utf-8:strict"}, check=False
+    )
     assert ran.returncode == 0
     assert tl.check(*files[:2], os.fsdecode(proof))
 

@@ -32,6 +32,7 @@ def test_the_manual_quotes_the_theorem():
         assert statement.strip() in text
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("lean")
 def test_half_the_envelope_cannot_be_proved(tmp_path):
     package = shutil.copytree(sources(), tmp_path / "lean", ignore=shutil.ignore_patterns(".lake"))

@@ -67,7 +67,7 @@ def test_the_configuration_is_followed(tmp_path, options):
         ("config.json", {"n_layer": 1}, "unexpected"),
         ("config.json", {"n_embd": "wide"}, "width must be an integer"),
         ("config.json", {"vocab_size": 8}, r"has shape \[8, 4\], not \[7, 4\]"),
-        ("config.json", "{", "not JSON"),
+        ("config.json", "{", "not valid JSON"),
         ("config.json", None, "config.json: cannot be read"),
         ("model.safetensors", "damaged", "model.safetensors: cannot be read"),
         ("model.safetensors", None, "model.safetensors: cannot be read"),

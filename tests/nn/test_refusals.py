@@ -29,9 +29,9 @@ REFUSALS = {
     "'train' cannot name a module": lambda: nn.ModuleDict({"train": nn.ReLU()}),
     "branch 1 must have shape [2, 4], not [2, 1]": lambda: nn.Residual(nn.Linear(4, 1))(Z(2, 4)),
     "it needs a branch": nn.SummedBranches,
-    "approximate must be one of none, tanh, not 'fast'": lambda: nn.GELU("fast"),
-    "activation must be one of relu": lambda: nn.MLP(2, 2, 2, activation="swish"),
-    "p must be a finite number, from 0 to 1, not nan": lambda: nn.Dropout(float("nan")),
+    "approximate must be one of 'none', 'tanh', not 'fast'": lambda: nn.GELU("fast"),
+    "activation must be one of 'relu'": lambda: nn.MLP(2, 2, 2, activation="swish"),
+    "p must be in [0, 1], not nan": lambda: nn.Dropout(float("nan")),
     "groups (2) must divide in_channels (3)": lambda: nn.Conv2d(3, 4, 3, groups=2),
     "kernel_size must have 2 entries, not 3": lambda: nn.Conv2d(3, 4, (3, 3, 3)),
     "stride must be an integer of at least 1, not 0": lambda: nn.Conv1d(1, 1, 1, 0),
@@ -46,7 +46,7 @@ REFUSALS = {
     "BatchNorm2d: it needs 4 axes": lambda: nn.BatchNorm2d(3)(Z(2, 3)),
     "input must have shape [N, 1], not [2, 3]": lambda: nn.BatchNorm1d(1)(Z(2, 3)),
     "input must have shape [..., 1], not [2, 3]": lambda: nn.LayerNorm(1)(Z(2, 3)),
-    "eps must be a finite number, at least 0": lambda: nn.LayerNorm(1, -1.0),
+    "eps must be finite and at least 0": lambda: nn.LayerNorm(1, -1.0),
     "num_groups (2) must divide num_channels (3)": lambda: nn.GroupNorm(2, 3),
     "index 3 is out of range": lambda: nn.Embedding(3, 2)(np.array([3])),
     "index -1 is out of range": lambda: nn.Embedding(3, 2)(np.array([-1])),
@@ -99,7 +99,9 @@ REFUSALS = {
     "temperature must be": lambda: models.CausalTransformer(5, 2, **SMALL).generate(
         [0], 1, temperature=-1
     ),
-    "cell must be one of rnn, gru, lstm": lambda: models.RecurrentModel(1, 2, 1, cell="elman"),
+    "cell must be one of 'rnn', 'gru', 'lstm'": lambda: models.RecurrentModel(
+        1, 2, 1, cell="elman"
+    ),
     "sizes needs 2 or more entries": lambda: models.KAN([3]),
     "a grid of [8] has at most [5] modes": lambda: models.FNO(8, modes=6),
     "a grid of [4] has at most [3] modes": lambda: models.FNO(8, modes=4)(Z(1, 4)),

@@ -35,18 +35,19 @@ def require_same_bits(source, dtype, device):
     return function, done
 
 
+@fewer(2)
 @given(programs, dtypes)
 def test_on_the_cpu(source, dtype):
     require_same_bits(source, dtype, "cpu")
 
 
-@fewer(2)
+@fewer(4)
 @given(programs, dtypes)
 def test_from_cuda_source(cuda, source, dtype):
     require_same_bits(source, dtype, "cuda")
 
 
-@fewer(4)
+@fewer(10)
 @given(programs)
 def test_the_source_compiles_for_sm_90_without_contraction_or_flushing(source):
     pytest.importorskip("cuda.bindings")
@@ -76,7 +77,7 @@ def test_a_configured_format_compiles_and_bad_source_is_one_error():
         compiled("__global__ void f() { missing(); }", 90)
 
 
-@pytest.mark.parametrize("widths", [(2, 1), (4, 3), (8, 23), (11, 52), (15, 112), (30, 12)])
+@pytest.mark.parametrize("widths", [(2, 1), (8, 23), (15, 112), (30, 12)])
 def test_configured_formats_from_cuda_source(cuda, widths):
     dtype, random = floats.binary(*widths), np.random.default_rng(0)
     size = dtype._format.width

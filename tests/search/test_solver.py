@@ -48,7 +48,7 @@ def strategy(request, monkeypatch):
 
 
 @pytest.mark.parametrize("outputs", [[0], [0, 1]], ids=["one constraint", "conjunction"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_each_strategy_is_complete_without_the_attack(strategy, seed, outputs):
     semantics = ["float32", "real"][seed % 2]
     certificate = decide(

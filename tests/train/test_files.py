@@ -88,7 +88,7 @@ def wider():
         (lambda path: path.write_bytes(b""), "damaged"),
         (lambda path: path.unlink(), "cannot be read"),
         (rewritten(version=2), "version 2; this torchlean reads version 1"),
-        (rewritten(format="other"), "another kind"),
+        (rewritten(format="other"), "its format is 'other'"),
         (rewritten(seed=-1), "damaged"),
         (rewritten(evaluations={"5": {}}), "damaged"),
         (rewritten(evaluations=[]), "damaged"),
@@ -231,7 +231,7 @@ def test_the_minimal_log(path):
 @pytest.mark.parametrize(
     ("document", "message"),
     [
-        ([], "not a training log"),
+        ([], "must be a JSON object"),
         ({}, "'steps' is missing"),
         (MINIMAL | {"version": 2}, "version 2"),
         (MINIMAL | {"steps": [0]}, "2 values for 1 steps"),

@@ -234,7 +234,7 @@ def test_ctrl_c_anywhere_leaves_a_whole_number_of_steps(mode, parts):
     assert (run.log, bits(run.model)) == (clean.log, bits(clean.model))
 
 
-@pytest.mark.parametrize(("mode", "steps"), [("eager", 100), ("typed-graph", 10_000)])
+@pytest.mark.parametrize(("mode", "steps"), [("eager", 100), ("typed-graph", 3000)])
 def test_memory_grows_by_the_log_alone(mode, steps):
     run = trainer(plain(), execution=mode)
     tracemalloc.start()

@@ -130,8 +130,9 @@ class Call:
     ) -> list[int]:
         """A list that new opsets pass as an input and old ones as an attribute."""
         if self.has(position):
-            self.builder.spend(_LISTED_COST * self.value(position).size)
-            return [int(item) for item in self.integer_value(position).ravel()]
+            values = self.integer_value(position)
+            self.builder.spend(_LISTED_COST * values.size)
+            return [int(item) for item in values.ravel()]
         if default is not None and attribute not in self.attributes:
             return list(default)
         return list(self.attribute(attribute))

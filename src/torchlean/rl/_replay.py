@@ -26,7 +26,7 @@ class ReplayBuffer:
         self._transitions.append(tuple(map(np.array, parts, types)))
 
     def sample(self, count: int, generator: np.random.Generator | None = None) -> tuple[Array, ...]:
-        """An array for each argument of `add`. Without `generator`, oldest first and round again."""
+        """An array for each argument of `add`. Without `generator`, the oldest come first."""
         POSITIVE_COUNT.require("count", count)
         if not self:
             raise InputError("the replay buffer is empty")

@@ -1,0 +1,57 @@
+"""What the manual takes from the code when it is built."""
+
+import contextlib
+import io
+from typing import Any
+
+import griffe
+
+from torchlean.cli._catalogue import EXAMPLES
+from torchlean.cli._main import run
+from torchlean.cli._program import torchlean
+from torchlean.cli._tools import TOOLS
+
+
+def _help(line: str) -> str:
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        run([*line.split(), "--help"])
+    return f"### {line}\n\n```text\n{printed.getvalue()}```\n"
+
+
+def on_page_markdown(markdown: str, **_: Any) -> str:
+    if "<!-- help -->" not in markdown:
+        return markdown
+    commands = [
+        f"{name} {inner}".strip()
+        for name, command in torchlean.commands.items()
+        if name not in EXAMPLES
+        for inner in getattr(command, "commands", [""])
+    ]
+    groups = {"Commands": commands, "Examples": EXAMPLES, "Tools": [f"verify {t}" for t in TOOLS]}
+    parts = (f"## {title}\n\n" + "\n".join(map(_help, lines)) for title, lines in groups.items())
+    return markdown.replace("<!-- help -->", "\n".join(parts))
+
+
+class PublicSurface(griffe.Extension):
+    """A class shows the members of its private bases, and only a constructor that is public."""
+
+    def on_package(self, *, pkg: griffe.Module, **_: Any) -> None:
+        from surface import MODULES, RETURNED
+
+        modules = [pkg.modules_collection[module.__name__] for module in MODULES]
+        pkg.exports = [name for name in MODULES[0].__all__ if name not in pkg.modules]
+        found = [module[str(name)] for module in modules for name in module.exports]
+        public = {item.canonical_path for item in found}
+        for kind in (item.final_target for item in found if item.is_class):
+            for base in kind.mro():
+                if base.path in public and "__init__" in kind.members:
+                    break
+                for name, member in base.members.items():
+                    if name not in kind.members and (base.path not in public or name == "__init__"):
+                        kind.members[name] = member
+            if kind.name in RETURNED:
+                kind.members.pop("__init__", None)
+            for name, member in kind.members.items():
+                # What a constructor assigns mostly repeats its arguments.
+                assigned = member.labels == {"instance-attribute"} and member.value is not None
+                member.public = not name.startswith("_") and (member.has_docstring or not assigned)
