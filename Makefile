@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 # The API reference lists what tests/surface.py does, and Ruff lays out its signatures.
-MKDOCS := PYTHONPATH=tests PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs
+MKDOCS := NO_MKDOCS_2_WARNING=1 PYTHONPATH=tests PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs
 
 # For `make bench` and `make audit`; see docs/performance.md.
 INSTANCES ?= demo/instances.csv
@@ -18,12 +18,13 @@ FUZZ_SECONDS ?= 60
 demo: .venv/.examples
 	$(BIN)/python demo/digits.py
 
+# The tests fill the cores, so each gets one thread. Those of threads choose their own number.
 test: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
 test-install: | $(BIN)/python
 	$(BIN)/python tests/installation.py

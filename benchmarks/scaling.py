@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from torchlean.checker._certificate import LEAF, TABLE_TYPES, Certificate
 
 Job = Callable[[], object]
 ROUNDS = 3
+OWN_BOX = "(and (>= X_0 {n}) (<= X_0 {n}.5) (>= Y_0 {next}))"
+SAME_BOX = "(and (>= Y_0 -{next}) (<= Y_0 -{n}))"
 
 
 def wide_property(inputs: int, folder: Path) -> Job:
@@ -24,10 +27,10 @@ def wide_property(inputs: int, folder: Path) -> Job:
     return lambda: tl.load(folder / "p.vnnlib")
 
 
-def many_boxes(boxes: int, folder: Path) -> Job:
-    cases = (f"(and (>= X_0 {n}) (<= X_0 {n}.5) (>= Y_0 {n + 1}))\n" for n in range(boxes))
-    head = "(declare-const X_0 Real)\n(declare-const Y_0 Real)\n"
-    (folder / "p.vnnlib").write_text(f"{head}(assert (or {''.join(cases)}))")
+def many_cases(case: str, count: int, folder: Path) -> Job:
+    cases = "\n".join(case.format(n=n, next=n + 1) for n in range(1, count + 1))
+    head = "(declare-const X_0 Real)\n(declare-const Y_0 Real)\n(assert (<= 0 X_0 1e6))\n"
+    (folder / "p.vnnlib").write_text(f"{head}(assert (or {cases}))")
     graph = tl.trace(lambda x: x.relu(), tl.zeros(1))
     return lambda: proved(graph, folder / "p.vnnlib")
 
@@ -78,10 +81,11 @@ def proved(graph: tl.Graph, prop: tl.Property | Path) -> Certificate:
 
 JOBS: dict[str, tuple[Callable[[int, Path], Job], int]] = {
     "Read a property: inputs": (wide_property, 3072),
-    "Verify a property: boxes": (many_boxes, 1000),
+    "Verify a property: boxes": (partial(many_cases, OWN_BOX), 1000),
+    "The same: clauses on one box": (partial(many_cases, SAME_BOX), 1000),
     "Read a network and bound it: width of one layer": (lambda n, f: network([n], f), 1024),
     "The same: layers of 64": (lambda n, f: network([64] * n, f), 6),
-    "`certify`: examples": (data_set, 300),
+    "`certify`: examples": (data_set, 100),
     "Read a CSV file: rows of 8": (table, 50_000),
     "`check` a certificate: leaves": (certificate, 2000),
 }

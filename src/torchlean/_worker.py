@@ -25,6 +25,7 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 _PRELOADED = ("torchlean.checker.", "torchlean.search.")
+_ONLY_HERE = "torchlean.search._device"  # it imports PyTorch, and no worker uses the card
 
 
 class WorkerLost(RuntimeError):
@@ -49,7 +50,7 @@ class Worker:
         self._courier = ThreadPoolExecutor(1)
         self._resident: dict[int, Resident] = {}
         self._futures: list[Future[Any]] = []
-        loaded = [name for name in sys.modules.copy() if name.startswith(_PRELOADED)]
+        loaded = [n for n in sys.modules.copy() if n.startswith(_PRELOADED) and n != _ONLY_HERE]
         self._started = self.submit(_import_all, loaded)
 
     @property

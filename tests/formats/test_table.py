@@ -12,6 +12,8 @@ from torchlean.suite._tables import read_instances
         "größe, y\r\n\r\n1.5, 2\r\n,\r\n-3,.25",
         "Cars, by size;\n\ngröße;y\n1,5;2\n-3;2,5E-1\n\n",
         'Title\n"größe"\t"y"\n1.5\t2\n-3\t0.25\n',
+        "größe,y,\n1.5,2,\n-3,0.25,\n",
+        "y,note,größe\n2,checked,1.5\n0.25,,-3\n",
         "größe;y\r1,5;2\r-3;0,25\r",
     ],
 )

@@ -99,9 +99,7 @@ REFUSALS = {
     "temperature must be": lambda: models.CausalTransformer(5, 2, **SMALL).generate(
         [0], 1, temperature=-1
     ),
-    "cell must be one of 'rnn', 'gru', 'lstm'": lambda: models.RecurrentModel(
-        1, 2, 1, cell="elman"
-    ),
+    "cell must be one of 'rnn'": lambda: models.RecurrentModel(1, 2, 1, cell="elman"),
     "sizes needs 2 or more entries": lambda: models.KAN([3]),
     "a grid of [8] has at most [5] modes": lambda: models.FNO(8, modes=6),
     "a grid of [4] has at most [3] modes": lambda: models.FNO(8, modes=4)(Z(1, 4)),

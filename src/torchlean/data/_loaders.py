@@ -2,6 +2,7 @@
 
 import io
 import math
+from array import array
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,23 +14,26 @@ from torchlean._types import Array
 from torchlean.floats._rounding import BINARY32
 from torchlean.formats._table import table_rows
 
+_LARGEST = BINARY32.largest
+_NO_TABLE = "it needs a header and at least one row"
+
 
 def load_npy(path: FilePath, shape: Sequence[int | None] | None = None) -> Array:
     """A `.npy` file of finite numbers, in its own type. In `shape`, None allows any size."""
     data = read_bytes(path)
     with located(path):
         try:
-            array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+            values = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
         except Exception:  # NumPy raises many kinds on a damaged header.
             raise InputError("not an .npy file of numbers, as numpy.save writes") from None
-        if array.dtype.kind not in "biuf" or not array.size:
-            raise InputError(f"it holds no real numbers, but {array.size} of {array.dtype}")
-        if shape is not None and not _fits(array.shape, shape):
+        if values.dtype.kind not in "biuf" or not values.size:
+            raise InputError(f"it holds no real numbers, but {values.size} of {values.dtype}")
+        if shape is not None and not _fits(values.shape, shape):
             wanted = ", ".join("N" if size is None else str(size) for size in shape)
-            raise InputError(f"its shape is {array.shape}, and should be ({wanted})")
-        if not np.isfinite(array).all():
+            raise InputError(f"its shape is {values.shape}, and should be ({wanted})")
+        if not np.isfinite(values).all():
             raise InputError("it holds NaN or infinite values")
-    return array
+    return values
 
 
 def _fits(found: Sequence[int], wanted: Sequence[int | None]) -> bool:
@@ -38,16 +42,32 @@ def _fits(found: Sequence[int], wanted: Sequence[int | None]) -> bool:
 
 
 def load_csv(path: FilePath, header: Sequence[str] | None = None) -> Array:
-    """The rows below a header line, as finite float32 numbers. `header` is what it must say."""
-    text = read_text(path)
+    """The rows below a header line, as finite float32 numbers.
+
+    `header` names the columns to take, in order. By default, they are all.
+    """
+    text, numbers = read_text(path), array("f")
     with located(path):
         rows = table_rows(text)
-        if len(rows) < 2 or not any(math.isnan(_number(name)) for name in rows[0].cells):
-            raise InputError("it needs a header and at least one row")
-        names = rows[0].cells
-        if header is not None and names != list(header):
-            raise InputError(f"its header is {','.join(names)}, and should be {','.join(header)}")
-        return np.array([_numbers(line, cells, names) for line, cells in rows[1:]], np.float32)
+        _, names = next(rows, (0, []))
+        if not any(name and math.isnan(_number(name)) for name in names):
+            raise InputError(_NO_TABLE)
+        while not names[-1]:  # a separator at the end of each line
+            names.pop()
+        columns = range(len(names)) if header is None else [_column(n, names) for n in header]
+        for line, cells in rows:
+            if len(cells) < len(names) or any(cells[len(names) :]):
+                raise InputError(f"line {line} has {len(cells)} cells, and the header {len(names)}")
+            numbers.extend([_value(cells[column], line, names[column]) for column in columns])
+        if not numbers:
+            raise InputError(_NO_TABLE)
+    return np.frombuffer(numbers, np.float32).reshape(-1, len(columns))
+
+
+def _column(name: str, names: list[str]) -> int:
+    if names.count(name) != 1:
+        raise InputError(f"its header is {','.join(names)}, and should have {name} once")
+    return names.index(name)
 
 
 def _number(cell: str) -> float:
@@ -57,16 +77,12 @@ def _number(cell: str) -> float:
         return math.nan
 
 
-def _numbers(line: int, cells: list[str], names: list[str]) -> list[float]:
-    if len(cells) != len(names):
-        raise InputError(f"line {line} has {len(cells)} cells, and the header {len(names)}")
-    numbers = list(map(_number, cells))
-    for name, cell, number in zip(names, cells, numbers, strict=True):
-        if not abs(number) <= BINARY32.largest:
-            missing = "a value is missing; fill it in, or remove the row"
-            cause = missing if cell in ("", "?", "NA") else f"{cell!r} is no finite float32 number"
-            raise InputError(f"line {line}, column {name}: {cause}")
-    return numbers
+def _value(cell: str, line: int, name: str) -> float:
+    if abs(number := _number(cell)) <= _LARGEST:
+        return number
+    missing = "a value is missing; fill it in, or remove the row"
+    cause = missing if cell in ("", "?", "NA") else f"{cell!r} is no finite float32 number"
+    raise InputError(f"line {line}, column {name}: {cause}")
 
 
 def save_npy(path: Path, values: Array) -> str:

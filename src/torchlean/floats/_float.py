@@ -244,4 +244,8 @@ def _by_widths(form: Any) -> Any:
 
 copyreg.pickle(_Binary, _by_widths)
 
-binary16, bfloat16, binary32, binary64, binary128 = map(class_of, _NAMES)
+binary16 = binary(5, 10)
+bfloat16 = binary(8, 7)
+binary32 = binary(8, 23)
+binary64 = binary(11, 52)
+binary128 = binary(15, 112)
