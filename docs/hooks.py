@@ -51,7 +51,14 @@ class PublicSurface(griffe.Extension):
                         kind.members[name] = member
             if kind.name in RETURNED:
                 kind.members.pop("__init__", None)
-            for name, member in kind.members.items():
-                # What a constructor assigns mostly repeats its arguments.
-                assigned = member.labels == {"instance-attribute"} and member.value is not None
-                member.public = not name.startswith("_") and (member.has_docstring or not assigned)
+                kind.decorators = []  # or a dataclass would get one again
+        for kind in (item.final_target for item in found if item.is_class):
+            kind.members = {name: item for name, item in kind.members.items() if _is_shown(item)}
+
+
+def _is_shown(member: Any) -> bool:
+    if member.name.startswith("_"):
+        return member.name in ("__init__", "__call__")
+    # What a constructor assigns mostly repeats its arguments.
+    assigned = member.labels == {"instance-attribute"} and member.value is not None
+    return member.has_docstring or not assigned

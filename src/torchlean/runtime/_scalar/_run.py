@@ -29,7 +29,10 @@ class Recording:
     """A result of `run`, with what `backward` needs. As a context manager, it closes itself."""
 
     def __init__(self, value: Tensor, device: str, tape: Tape) -> None:
-        self.value, self.device = value, device
+        self.value = value
+        """The result."""
+        self.device = device
+        """Where it was computed."""
         self._tape: Tape | None = tape
 
     def backward(self, seed: Any = None) -> Tensor:
