@@ -26,8 +26,8 @@ test: .venv/.test
 	$(BIN)/lint-imports
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_ARGS)
 
-test-install: | $(BIN)/python
-	$(BIN)/python tests/installation.py
+test-install:
+	$(PYTHON) tests/installation.py
 
 test-gpu: .venv/.test
 	$(BIN)/pytest -m gpu --require-gpu
