@@ -15,7 +15,7 @@ from torchlean.formats._onnx_ops import READERS
 from torchlean.formats._onnx_proto import parse_model
 from torchlean.ops._execute import run_float32
 from torchlean.ops._registry import OPS
-from torchlean.search._attack import gradient, run
+from torchlean.search._attack import gradient
 
 _random = np.random.default_rng(0)
 
@@ -330,6 +330,6 @@ def test_gradient(sample):
     goal = Goal(lower(graph, "real"), region)
     point, step = point[None].astype(float), 1e-6 * np.eye(len(point))
     with Budget().running():
-        found = gradient(goal, run(goal, point), np.array([[0]]))
-    difference = run(goal, point + step)[-1] - run(goal, point - step)[-1]
+        found = gradient(goal, goal.program.values(point), np.array([[0]]))
+    difference = goal.program.values(point + step)[-1] - goal.program.values(point - step)[-1]
     np.testing.assert_allclose(found[0], difference[:, 0] / 2e-6, atol=1e-6)

@@ -181,3 +181,8 @@ def test_empty_tensors(dtype):
 def test_bad_input(call):
     with pytest.raises(tl.InputError):
         call()
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+def test_a_softmax_of_nothing_is_empty(name):
+    assert getattr(tl.zeros(2, 0), name)(1).shape == (2, 0)

@@ -238,6 +238,7 @@ def test_the_minimal_log(path):
         (MINIMAL | {"steps": [0, 0.5]}, "'steps' holds"),
         (MINIMAL | {"series": MINIMAL["series"] * 2}, "two series"),
         (MINIMAL | {"series": [{"name": "loss", "values": [1, "low"]}]}, "no number"),
+        (MINIMAL | {"steps": [1, 10**400]}, "64 bits"),
     ],
 )
 def test_damaged_logs(path, document, message):

@@ -1,10 +1,11 @@
 """One implementation of one op on one device, and what is claimed for it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from torchlean._errors import InputError
+from torchlean._ranges import one_of
 from torchlean._types import Array
 from torchlean.ops._op import Attributes
 from torchlean.ops._registry import OPS
@@ -35,11 +36,6 @@ def names_device(target: Any) -> bool:
     return isinstance(target, str) and target.partition(":")[0] in (*DEVICES, "gpu")
 
 
-def _require(field: str, value: str, allowed: Collection[str]) -> None:
-    if value not in allowed:
-        raise InputError(f"{field} must be one of {', '.join(allowed)}; not {value!r}")
-
-
 @dataclass(frozen=True)
 class Contract:
     """A claim about a capsule's "shape", "layout", "value" or "vjp".
@@ -54,8 +50,8 @@ class Contract:
     source: str = ""
 
     def __post_init__(self) -> None:
-        _require("subject", self.subject, SLOTS)
-        _require("evidence", self.evidence, _EVIDENCE)
+        one_of(SLOTS).require("subject", self.subject)
+        one_of(_EVIDENCE).require("evidence", self.evidence)
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.claim}; {_EVIDENCE[self.evidence]} {self.source}".rstrip()
@@ -94,9 +90,9 @@ class Capsule:
             raise InputError(f"there is no op named {self.op!r}")
         object.__setattr__(self, "device", device_name(self.device))
         object.__setattr__(self, "contracts", tuple(self.contracts))
-        _require("trust", self.trust, ("checked", "trusted-external"))
-        _require("vjp", self.vjp, ("none", "torchlean-tape", "backend"))
-        _require("reduction", self.reduction, ("fixed-left", "implementation-defined", "n/a"))
+        one_of(("checked", "trusted-external")).require("trust", self.trust)
+        one_of(("none", "torchlean-tape", "backend")).require("vjp", self.vjp)
+        one_of(("fixed-left", "implementation-defined", "n/a")).require("reduction", self.reduction)
         if self.kernel is not None and not callable(self.kernel):
             raise InputError(f"{self.name}: the kernel must be a function")
         if self.provider in BUILT_IN and self.kernel is not None:

@@ -11,7 +11,7 @@ from torchlean._errors import InputError
 from torchlean._types import Array
 from torchlean.floats import _basic, _elementary
 from torchlean.floats._float import class_of, floor_divide, format_of, remainder
-from torchlean.floats._rounding import Outcome
+from torchlean.floats._rounding import Outcome, as_bits
 from torchlean.ops._composite import Concrete
 from torchlean.ops._op import Attributes
 from torchlean.ops._registry import OPS
@@ -75,16 +75,12 @@ def _arithmetic(name: str, operands: Sequence[Array]) -> Array:
         return apply(_ON_ARRAYS[name].__name__, "nearest-even", *operands)[0]
     definition = partial(_ONE_BY_ONE[name], format_of(dtype))
     each = np.frompyfunc(lambda *bits: definition(*bits, "nearest-even")[0], len(operands), 1)
-    return np.array(each(*map(_bits, operands)), f"u{dtype.itemsize}").view(dtype)
-
-
-def _bits(values: Array) -> Array:
-    return values.view(f"u{values.itemsize}")
+    return np.array(each(*map(as_bits, operands)), f"u{dtype.itemsize}").view(dtype)
 
 
 def _ranks(values: Array) -> tuple[Array, Array]:
     """Integers in the order of the numbers, with NaN on top; and where the NaNs are."""
-    form, bits = format_of(values.dtype), _bits(values)
+    form, bits = format_of(values.dtype), as_bits(values)
     magnitude = (bits & (form.sign - 1)).astype(np.int64)
     nan = magnitude > form.infinity
     return np.where(nan, form.nan, np.where(bits < form.sign, magnitude, -magnitude)), nan
@@ -129,7 +125,7 @@ def _cast(operands: Sequence[Array], attributes: Attributes) -> Array:
     (x,), dtype = operands, np.dtype(attributes["to"])
     if dtype.kind == "b":
         return np.asarray(_ranks(x)[0] != 0)
-    distinct, places = np.unique(_bits(x), return_inverse=True)
+    distinct, places = np.unique(as_bits(x), return_inverse=True)
     numbers = distinct.view(x.dtype)
     if dtype.kind == "f":
         target = class_of(format_of(dtype))

@@ -107,6 +107,14 @@ class Program:
         starts, sizes, indices = np.array(sorted(rows)).T
         return starts, sizes, indices
 
+    def values(self, points: Array) -> list[Array]:
+        """Every step's value at these inputs, with no regard for rounding. It proves nothing."""
+        values = [points]
+        for step in self.steps[1:]:
+            value = step.rule.evaluate([values[source] for source in step.sources])
+            values.append(np.broadcast_to(value, (len(points), step.size)))
+        return values
+
     def locate(self, positions: Array) -> tuple[Array, Array]:
         """The step and the element of each position; the step is -1 where there is none."""
         starts, sizes, indices = self._addressed

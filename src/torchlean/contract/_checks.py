@@ -10,6 +10,7 @@ import numpy as np
 from torchlean import floats
 from torchlean._types import Array
 from torchlean.contract._providers import Provider, Tensors
+from torchlean.floats._rounding import as_bits
 from torchlean.floats._samples import operands
 from torchlean.ops._curves import CURVES, Curve, op_of
 from torchlean.runtime._functions import tensor
@@ -53,13 +54,13 @@ class Examination:
     def _compared(
         self, check: str, found: Array, wanted: Array, inputs: Sequence[Array]
     ) -> Finding:
-        differs = (_bits(found) != _bits(wanted)).any(0)
+        differs = (as_bits(found) != as_bits(wanted)).any(0)
         payload = differs & np.isnan(found).all(0) & np.isnan(wanted)
         wrong = differs if self._strict_nan else differs & ~payload
         notes = [f"{payload.sum():,} NaNs differ in sign or payload"] * bool(payload.any())
         for at in np.flatnonzero(wrong)[:1]:
             given = ", ".join(_hex(column[at]) for column in inputs)
-            other = next(row[at] for row in found if _bits(row)[at] != _bits(wanted)[at])
+            other = next(row[at] for row in found if as_bits(row)[at] != as_bits(wanted)[at])
             notes.append(f"({given}) gave {_hex(other)}, not {_hex(wanted[at])}")
         return Finding(check, wanted.size, int(wrong.sum()), "; ".join(notes))
 
@@ -85,7 +86,7 @@ class Examination:
         left = np.resize(np.array([1 << 23, 1], np.uint32), 1024).view(np.float32)
         right = np.resize(np.array([0.5, 2.0**30], np.float32), 1024)
         found = self._provider.call(lambda a, b: a * b, left, right)
-        flushed = int((_bits(found) == 0).any(0).sum())
+        flushed = int((as_bits(found) == 0).any(0).sum())
         return Finding("no flush-to-zero", left.size, flushed)
 
     def _contraction(self) -> Finding:
@@ -120,15 +121,17 @@ class Examination:
     def _transfers(self, device: str) -> Iterator[Finding]:
         (narrow,) = operands(1, self._samples // _SLOW_SHARE, self._random)
         back = tensor(narrow, device=device).to("cpu").numpy()
-        yield Finding("bits there and back", narrow.size, int((_bits(back) != _bits(narrow)).sum()))
+        yield Finding(
+            "bits there and back", narrow.size, int((as_bits(back) != as_bits(narrow)).sum())
+        )
         wide = _converted(narrow, floats.binary64).view(np.float64)
         found = self._provider.call(lambda x: x.to("float64"), narrow)
         yield self._compared("download", found, wide, [narrow])
         # Ties between two binary32 numbers, and their neighbours.
         with np.errstate(all="ignore"):
-            ties = (wide + (_bits(narrow) + 1).view(np.float32)) / 2
+            ties = (wide + (as_bits(narrow) + 1).view(np.float32)) / 2
         wide = np.concatenate(
-            [wide, ties, (_bits(ties) + 1).view("f8"), (_bits(ties) - 1).view("f8")]
+            [wide, ties, (as_bits(ties) + 1).view("f8"), (as_bits(ties) - 1).view("f8")]
         )
         on_the_way = tensor(wide, "float32", device).numpy()
         found = np.vstack([self._provider.call(lambda x: x.to("float32"), wide), on_the_way])
@@ -184,9 +187,5 @@ def _converted(values: Array, dtype: type[floats.Float]) -> Array:
     return np.array([item.bits for item in map(dtype, values)], np.uint64)
 
 
-def _bits(values: Array) -> Array:
-    return values.view(f"u{values.itemsize}")
-
-
 def _hex(value: Any) -> str:
-    return f"{int(_bits(value)):#0{2 + 2 * value.itemsize}x}"
+    return f"{int(as_bits(value)):#0{2 + 2 * value.itemsize}x}"

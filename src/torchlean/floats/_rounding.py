@@ -51,6 +51,11 @@ def as_fraction(number: Any) -> Fraction:
     return Fraction(*number.as_integer_ratio()) if has_ratio else Fraction(number)
 
 
+def as_bits(values: Any) -> Any:
+    """NumPy's floats as unsigned integers."""
+    return values.view(f"u{values.itemsize}")
+
+
 def rounds_away(rounding: Rounding, negative: Any, odd: Any, rest: Any, half: Any) -> Any:
     """Whether a magnitude goes up, given the `rest` cut from it and half of its last unit."""
     if rounding == "nearest-even":

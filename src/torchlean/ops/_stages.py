@@ -17,7 +17,7 @@ from torchlean.ops._affine import SAFE_MAGNITUDE
 from torchlean.ops._choices import CHOICES, largest
 from torchlean.ops._curves import BUDGETED_MAGNITUDE, CURVES, power
 from torchlean.ops._flow import Facts, Flow
-from torchlean.ops._interpolation import taps
+from torchlean.ops._interpolation import interpolated
 from torchlean.ops._maps import numbered
 from torchlean.ops._rule import Interval
 from torchlean.ops._smooth import Smooth
@@ -176,9 +176,7 @@ def _normalize_error(count: int, *context: Interval) -> Facts:
 
 
 def _interpolate(x: Flow, axis: int, **line: Any) -> Flow:
-    left, right, share = taps(x.shape[axis], **line)
-    last = x.transpose(axis, -1)
-    real = (last[..., left] * (1 - share) + last[..., right] * share).transpose(axis, -1)
+    real = interpolated(x, axis, **line)
     return real.settled(partial(_interpolation_error, axis + 1, x.shape[axis]), x)
 
 

@@ -150,10 +150,18 @@ class Value(Operators):
         return self._reduced("argmax", dim, keepdim)
 
     def softmax(self, dim: int = -1) -> Self:
-        return self._op("softmax", axis=normal_axis(dim, self.ndim))
+        return (
+            self._op("softmax", axis=normal_axis(dim, self.ndim))
+            if self.numel()
+            else self._floating()
+        )
 
     def log_softmax(self, dim: int = -1) -> Self:
-        return self._op("log_softmax", axis=normal_axis(dim, self.ndim))
+        return (
+            self._op("log_softmax", axis=normal_axis(dim, self.ndim))
+            if self.numel()
+            else self._floating()
+        )
 
     def _axes(self, dim: Dims) -> tuple[int, ...]:
         if dim is None:

@@ -94,17 +94,9 @@ def sampler(graph: tl.Graph) -> Callable[[Array], Array]:
     """From rows of inputs to rows of outputs, in float64. It proves nothing."""
     program = lower(graph, "real")
 
-    def run(points: Array) -> Array:
-        values = [points]
-        for step in program.steps[1:]:
-            found = step.rule.evaluate([values[source] for source in step.sources])
-            values.append(np.broadcast_to(found, (len(points), step.size)))
-        return values[program.output]
-
     def sample(points: Array) -> Array:
+        parts = (points[at : at + _ROWS] for at in range(0, len(points), _ROWS))
         with np.errstate(all="ignore"):
-            return np.concatenate(
-                [run(points[at : at + _ROWS]) for at in range(0, len(points), _ROWS)]
-            )
+            return np.concatenate([program.values(part)[program.output] for part in parts])
 
     return sample

@@ -19,15 +19,6 @@ _LEADS = 16
 _MOST_ELEMENTS = 8_000_000  # of all the steps, in one round of samples
 
 
-def run(goal: Goal, points: Array) -> list[Array]:
-    """Every step's value at these inputs."""
-    values = [points]
-    for step in goal.program.steps[1:]:
-        value = step.rule.evaluate([values[source] for source in step.sources])
-        values.append(np.broadcast_to(value, (len(points), step.size)))
-    return values
-
-
 def gradient(goal: Goal, values: list[Array], constraint: Array) -> Array:
     """In the input, of one constraint for each row of `values`."""
     steps, last = goal.program.steps, goal.last
@@ -44,7 +35,7 @@ def gradient(goal: Goal, values: list[Array], constraint: Array) -> Array:
 
 def clause_margins(goal: Goal, points: Array, region: Array) -> Array:
     """(points, clauses): how far each clause is from being met. At most 0 suggests a witness."""
-    margins = _padded(run(goal, points)[-1])[:, goal.members].max(2)
+    margins = _padded(goal.program.values(points)[-1])[:, goal.members].max(2)
     return np.where(
         goal.owner == region[:, None], np.minimum(margins, np.finfo(margins.dtype).max), np.inf
     )
@@ -130,7 +121,7 @@ class Attack:
         direction = np.zeros_like(points)
         for size in np.geomspace(_FIRST_STEP, _LAST_STEP, steps).tolist():
             self._budget.tick()
-            values = run(self._goal, points)
+            values = self._goal.program.values(points)
             constraints = np.take_along_axis(_padded(values[-1]), members, axis=1)
             margin = constraints.max(1)
             better = margin < best_margin

@@ -63,6 +63,8 @@ class TrainLog(Displayed):
         with located(path):
             require_stamp(document, KIND, VERSION)
             log = cls(_entry(document, "title", str, "Training"), _items(document, "steps", int))
+            if max(map(abs, log.steps), default=0) >= 2**63:
+                raise InputError("a step does not fit 64 bits")
             log.notes = _items(document, "notes", str, [])
             for item in _items(document, "series", dict):
                 name = _entry(item, "name", str)
