@@ -150,18 +150,14 @@ class Value(Operators):
         return self._reduced("argmax", dim, keepdim)
 
     def softmax(self, dim: int = -1) -> Self:
-        return (
-            self._op("softmax", axis=normal_axis(dim, self.ndim))
-            if self.numel()
-            else self._floating()
-        )
+        return self._over_scores("softmax", dim)
 
     def log_softmax(self, dim: int = -1) -> Self:
-        return (
-            self._op("log_softmax", axis=normal_axis(dim, self.ndim))
-            if self.numel()
-            else self._floating()
-        )
+        return self._over_scores("log_softmax", dim)
+
+    def _over_scores(self, op: str, dim: int) -> Self:
+        axis = normal_axis(dim, self.ndim)
+        return self._op(op, axis=axis) if self.shape[axis] else self._floating()
 
     def _axes(self, dim: Dims) -> tuple[int, ...]:
         if dim is None:
