@@ -13,7 +13,7 @@ from torchlean.ops._flow import Facts, Flow
 from torchlean.ops._maps import numbered
 from torchlean.ops._rule import Interval
 from torchlean.ops._value import concatenate
-from torchlean.ops._windows import positions
+from torchlean.ops._windows import Windows, positions
 from torchlean.storage._scalars import BOOL, FLOAT32
 
 
@@ -55,13 +55,11 @@ def largest(x: Flow, axes: tuple[int, ...]) -> Flow:
 
 
 def _max_pool(x: Flow, **geometry: Any) -> Flow:
-    from torchlean.ops._registry import OPS
-
     kernel, rank = geometry["kernel"], len(geometry["kernel"])
     shape = (*x.shape[:-rank], *positions(x.shape, kernel, geometry))
     padding = [(0, 0)] * (x.ndim - rank) + list(geometry["padding"])
     padded = np.pad(numbered(x.shape), padding, constant_values=-1)
-    windows = OPS["windows"].evaluate([padded], geometry)
+    windows = Windows().evaluate([padded], geometry)
     rivals = np.moveaxis(windows, range(-2 * rank, -rank), range(rank)).reshape(
         -1, math.prod(shape)
     )

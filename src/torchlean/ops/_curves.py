@@ -220,6 +220,5 @@ def curve_of(op: str, attributes: Mapping[str, Any]) -> Curve | None:
 def op_of(curve: str) -> tuple[str, Mapping[str, Any]]:
     """The op and the attributes that compute an entry of CURVES."""
     op, _, form = curve.partition("_")
-    return op, {"approximate": form or "none"} if op == "gelu" else {
-        "alpha": 1.0
-    } if op == "elu" else {}
+    attributes: dict[str, Any] = {"gelu": {"approximate": form or "none"}, "elu": {"alpha": 1.0}}
+    return op, attributes.get(op, {})

@@ -27,4 +27,5 @@ def interpolated(x: V, axis: int, rows: int, alpha: float, beta: float) -> V:
     left = places.astype(np.int64)
     right, share = np.minimum(left + 1, x.shape[axis] - 1), places - left
     last = x.transpose(axis, -1)
-    return (last[..., left] * (1 - share) + last[..., right] * share).transpose(axis, -1)
+    blend: V = last[..., left] * (1 - share) + last[..., right] * share
+    return blend.transpose(axis, -1)
