@@ -72,7 +72,6 @@ def excludes(graph: Graph, prop: Property) -> bool:
         outputs = enclosure(graph, region.lower, region.upper)
         if outputs is None:
             return False
-        ends = {"X": (region.lower, region.upper), "Y": outputs}
-        if not all(any(item.excluded(ends) for item in clause) for clause in region.clauses):
+        if not region.excluded({"X": (region.lower, region.upper), "Y": outputs}):
             return False
     return True

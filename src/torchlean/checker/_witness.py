@@ -14,7 +14,7 @@ from torchlean.checker._goal import Goal
 from torchlean.checker._lowering import lower
 from torchlean.floats._rounding import BINARY32, BINARY64, Format
 from torchlean.ir._graph import Graph
-from torchlean.ir._property import Ends, Region
+from torchlean.ir._property import Region
 from torchlean.ops._execute import REFERENCE_EXECUTION, is_rational, run_exact, run_float32
 
 
@@ -80,7 +80,7 @@ class WitnessChecker:
         if not np.isfinite(outputs).all():
             return None
         values = {"X": (point.tolist(),) * 2, "Y": (outputs.tolist(),) * 2}
-        return outputs if _is_unsafe(region, values) else None
+        return None if region.excluded(values) else outputs
 
     def _violating_real_outputs(self, point: Region) -> Array | None:
         certain, possible, outputs = self._enclose(point, "real")
@@ -89,7 +89,7 @@ class WitnessChecker:
         if not is_rational(self._graph):
             return None
         exact = run_exact(self._graph, np.array(point.lower, object)).tolist()
-        if not _is_unsafe(point, {"X": (point.lower,) * 2, "Y": (exact,) * 2}):
+        if point.excluded({"X": (point.lower,) * 2, "Y": (exact,) * 2}):
             return None
         return np.array([BINARY64.nearest(value) for value in exact])
 
@@ -108,7 +108,3 @@ class WitnessChecker:
         )
         lowest, highest = bounds.bounds[goal.program.output]
         return certain, possible, (lowest[0] + highest[0]) / 2
-
-
-def _is_unsafe(region: Region, point: Ends) -> bool:
-    return any(not any(item.excluded(point) for item in clause) for clause in region.clauses)

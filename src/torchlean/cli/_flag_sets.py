@@ -7,7 +7,6 @@ from torchlean.cli._flags import (
     NATURAL,
     NOT_NEGATIVE,
     ONNX,
-    PATH,
     POSITIVE,
     ROWS,
     SHARE,
@@ -15,6 +14,7 @@ from torchlean.cli._flags import (
     TEXT,
     Flag,
     Kind,
+    path,
 )
 
 Flags = tuple[Flag, ...]
@@ -47,17 +47,17 @@ HOLDOUT = Flag("--holdout", SHARE, "0", "The share of the data that is kept for 
 INTERACTIVE = Flag("--interactive", SWITCH, "false", "Then read prompts, until :q.")
 PROMPT = Flag("--prompt", TEXT, "First Citizen:", "The text to continue.")
 CHECKPOINTS = (
-    Flag("--load-checkpoint", PATH, None, "Weights to start from."),
-    Flag("--save-checkpoint", PATH, None, "Where to write the trained weights."),
+    path("--load-checkpoint", "Weights to start from."),
+    path("--save-checkpoint", "Where to write the trained weights."),
 )
 CORPUS = (
-    Flag("--data-file", PATH, None, "A text."),
+    path("--data-file", "A text."),
     Flag("--tiny-shakespeare", SWITCH, "false", "The default corpus."),
 )
 STORIES = Flag("--tinystories-valid", SWITCH, "false", "Use TinyStories' validation text.")
 ARRAYS = (
-    Flag("--x", PATH, None, "The inputs as .npy, in place of the prepared ones."),
-    Flag("--y", PATH, None, "The targets, likewise."),
+    path("--x", "The inputs as .npy, in place of the prepared ones."),
+    path("--y", "The targets, likewise."),
 )
 
 

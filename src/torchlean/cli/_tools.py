@@ -13,7 +13,6 @@ from torchlean.cli._flags import (
     EXACT,
     NATURAL,
     NOT_NEGATIVE,
-    PATH,
     POSITIVE,
     RADIUS,
     SHARE,
@@ -67,7 +66,7 @@ class Tool(NamedTuple):
 
 
 def _file(name: str) -> Flag:
-    return Flag("path", PATH, str(_DEFAULTS / f"{name}.json"), "The file to check.")
+    return path("path", "The file to check.", _DEFAULTS / f"{name}.json")
 
 
 def _checker(name: str, module: str, summary: str, *flags: Flag) -> Tool:

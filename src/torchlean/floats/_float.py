@@ -22,6 +22,7 @@ from torchlean.floats._rounding import (
     Format,
     Outcome,
     Rounding,
+    as_bits,
     as_fraction,
 )
 
@@ -222,7 +223,7 @@ def outcome_of(value: Any, form: Format, rounding: Rounding) -> Outcome:
     if isinstance(value, float):
         value = np.float64(value)
     if isinstance(value, np.float16 | np.float32 | np.float64):
-        value = class_of(format_of(value.dtype))._around(int(value.view(f"u{value.itemsize}")))
+        value = class_of(format_of(value.dtype))._around(int(as_bits(value)))
     if isinstance(value, Float):
         if value._format == form:
             return value._bits, Flags.NONE

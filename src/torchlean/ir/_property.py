@@ -97,6 +97,10 @@ class Region(NamedTuple):
         pairs = enumerate(zip(self.lower, self.upper, strict=True))
         return next((index for index, (low, high) in pairs if low > high), None)
 
+    def excluded(self, ends: Ends) -> bool:
+        """Whether every clause has a constraint that fails for all values between the `ends`."""
+        return all(any(item.excluded(ends) for item in clause) for clause in self.clauses)
+
     def require_ordered(self) -> None:
         index = self.crossed_input()
         if index is not None:

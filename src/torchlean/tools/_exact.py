@@ -10,6 +10,7 @@ import numpy as np
 import torchlean as tl
 from torchlean._types import Array
 from torchlean.floats import binary32
+from torchlean.floats._rounding import as_fraction
 from torchlean.tools._documents import Fields, opened, rational
 from torchlean.tools._report import Options, conclude
 
@@ -50,7 +51,7 @@ def _horner(coefficients: list[Any], at: Any) -> Any:
 
 def _as_binary32(value: Fraction) -> Any:
     number = binary32(value)
-    if not np.isfinite(float(number)) or Fraction(float(number)) != value:
+    if not number.is_finite() or as_fraction(number) != value:
         raise tl.InputError(f"{value} is no finite binary32 number")
     return number
 

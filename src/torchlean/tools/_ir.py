@@ -7,8 +7,6 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import torchlean as tl
 from torchlean import floats
 from torchlean._files import read_bytes, write_artifact
@@ -154,7 +152,7 @@ class _Artifact:
             zip(found, map(as_numbers, reference), strict=True)
         ):
             for place, (a, b) in enumerate(zip(ours, theirs, strict=True)):
-                if a.bits != b.bits and not (any_nan and np.isnan([float(a), float(b)]).all()):
+                if a.bits != b.bits and not (any_nan and a.is_nan() and b.is_nan()):
                     raise tl.InputError(
                         f"output {output}, element {place}: {a.bits} is not {b.bits}"
                     )

@@ -13,11 +13,11 @@ from torchlean.floats._float import is_format
 from torchlean.tools._documents import Fields
 
 _BINARY = {
-    "float16": (5, 10),
-    "bfloat16": (8, 7),
-    "float32": (8, 23),
-    "float64": (11, 52),
-    "float128": (15, 112),
+    "float16": floats.binary16,
+    "bfloat16": floats.bfloat16,
+    "float32": floats.binary32,
+    "float64": floats.binary64,
+    "float128": floats.binary128,
 }
 _OTHERS = ("bool", "rational", "real", "integer", "decimal", "posit", "complex", "named", "binary")
 _MOST_ELEMENTS = 10**7
@@ -31,7 +31,7 @@ def type_of(fields: Fields, key: str = "dtype") -> Any:
     """A float format, or else the file's own description, which can only be compared."""
     given = fields.get(key, str | dict)
     if isinstance(given, str) and given in _BINARY:
-        return floats.binary(*_BINARY[given])
+        return _BINARY[given]
     kind = given if isinstance(given, str) else Fields(given).get("kind", str)
     if kind not in _OTHERS:
         raise tl.InputError(f"there is no type {kind!r}")

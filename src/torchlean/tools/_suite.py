@@ -58,8 +58,7 @@ def _is_refuted(model: tl.Graph, region: Region, mode: str) -> bool:
             "ibp" if mode == "ibp" else "crown",
         )
         ends = {"X": (region.lower, region.upper), "Y": (found[0].tolist(), found[1].tolist())}
-        clauses = (any(item.excluded(ends) for item in clause) for clause in region.clauses)
-        return bool(np.isfinite(found).all()) and all(clauses)
+        return bool(np.isfinite(found).all()) and region.excluded(ends)
     goal, budget = Goal(lower(model, "real"), region), make_budget()
     optimised = mode == "crownobj-alpha"
     rough = _rows_of(Goal(lower(model, "real", FAST), region)) if optimised else None
