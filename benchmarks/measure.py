@@ -19,12 +19,12 @@ TORCHLEAN = str(Path(sys.executable).with_name("torchlean"))
 class Measurement(NamedTuple):
     seconds: float
     megabytes: float
-    """The peak, sampled every 50 ms, of all its processes' resident memory added up."""
+    """The peak, sampled every `interval` seconds, of all its processes' resident memory added up."""
     output: str
     killed: bool
 
 
-def measure(command: list[str], limit: float | None = None) -> Measurement:
+def measure(command: list[str], limit: float | None = None, interval: float = 0.05) -> Measurement:
     peak, killed, ended = 0, False, threading.Event()
     with tempfile.TemporaryFile() as output:
         started = time.monotonic()
@@ -32,7 +32,7 @@ def measure(command: list[str], limit: float | None = None) -> Measurement:
 
         def watch() -> None:
             nonlocal peak, killed
-            while not ended.wait(0.05):
+            while not ended.wait(interval):
                 with contextlib.suppress(psutil.Error):
                     root = psutil.Process(process.pid)
                     family = [root, *root.children(recursive=True)]

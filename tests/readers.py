@@ -17,7 +17,7 @@ from models import DEMO, model, node
 import torchlean as tl
 from torchlean.cli._tools import TOOLS
 from torchlean.formats._query import read_query
-from torchlean.suite._tables import read_instances
+from torchlean.suite._instances import read_instances
 from torchlean.tools._documents import DEFAULTS
 from torchlean.tools._networks import read_network
 

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import os
 import shutil
 import zlib
@@ -12,6 +13,7 @@ from typing import BinaryIO, TypeAlias
 
 from torchlean._errors import InputError, located
 from torchlean._limits import MAX_UNPACKED_BYTES
+from torchlean._meter import reserve, tick
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -21,6 +23,7 @@ _GZIP_MAGIC = b"\x1f\x8b\x08"
 
 def read_bytes(path: FilePath) -> bytes:
     try:
+        reserve(Path(path).stat().st_size)
         data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from None
@@ -32,7 +35,7 @@ def read_bytes(path: FilePath) -> bytes:
     try:
         with gzip.open(io.BytesIO(data)) as file:
             while unpacked.tell() <= MAX_UNPACKED_BYTES and unpacked.write(file.read(_CHUNK)):
-                pass
+                tick()
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: damaged gzip file: {error}") from None
     if unpacked.tell() > MAX_UNPACKED_BYTES:
@@ -44,19 +47,28 @@ def read_bytes(path: FilePath) -> bytes:
 
 def read_text(path: FilePath) -> str:
     data = read_bytes(path)
+    reserve(2 * len(data))
     with located(path):
         return decoded(data)
 
 
 def decoded(data: bytes) -> str:
     """UTF-8, UTF-16 with its mark, or else Windows' superset of Latin-1. Lines end in \\n."""
-    try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
+    from charset_normalizer import from_bytes
+
+    # With no sample to judge, it takes the first that decodes, and guesses nothing from the words.
+    text = from_bytes(
+        data,
+        steps=1,
+        chunk_size=0,
+        threshold=math.inf,
+        cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"],
+        preemptive_behaviour=False,
+        language_threshold=math.inf,
+    ).best()
+    if text is None or "\0" in str(text):
         raise InputError("it is not text in UTF-8, Latin-1, or UTF-16 with a byte-order mark")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return str(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def cache_folder(name: str) -> Path:

@@ -54,6 +54,14 @@ class Worker:
         self._started = self.submit(_import_all, loaded)
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
+    def is_lost(self) -> bool:
+        return self._process.poll() is not None
+
+    @property
     def is_ready(self) -> bool:
         return self._started.done() and self._started.exception() is None
 
@@ -80,8 +88,11 @@ class Worker:
             raise outcome
         return outcome
 
-    def stop(self) -> None:
+    def kill(self) -> None:
         self._process.kill()
+
+    def stop(self) -> None:
+        self.kill()
         self._courier.shutdown(cancel_futures=True)
         with contextlib.suppress(OSError):
             self._process.__exit__(None, None, None)
@@ -145,13 +156,16 @@ def keep_freed_memory() -> None:
 def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # On Windows, loading a library waits for any thread that is reading standard input.
+    requests = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def listen() -> None:
         # The pipe closes when the parent ends, however it ends; so must we, even in mid-task.
         with contextlib.suppress(EOFError):
             while True:
-                messages.put(_receive(sys.stdin.buffer))
+                messages.put(_receive(requests))
         os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()

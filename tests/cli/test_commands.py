@@ -121,7 +121,7 @@ def test_inspect_and_help(cli):
         ("check brake.onnx within_40m.vnnlib brake.onnx", "brake.onnx: not a certificate"),
         ("bounds brake.onnx empty.vnnlib", "empty.vnnlib: the input region is empty"),
         ("suite instances.csv", "--out"),
-        ("suite within_40m.vnnlib --out r.csv", "within_40m.vnnlib: line 4"),
+        ("suite within_40m.vnnlib --out r.csv", "within_40m.vnnlib: line 1"),
         ("suite instances.csv --out instances.csv", "an input of this command"),
         ("inspect .", "cannot be read"),
     ],

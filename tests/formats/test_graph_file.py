@@ -155,7 +155,7 @@ ONE = {"0": np.float32([1])}
         (b"", "not a graph"),
         (contents([X])[:-9], "not a graph"),
         (safetensors.numpy.save(ONE), "another kind"),
-        (contents([X], version=2), "version 2; this torchlean reads version 1"),
+        (contents([X], version=3), "version 3; this torchlean reads version 1 to 2"),
         (safetensors.numpy.save({}, {"torchlean": "[" * 100_000}), "nested more than 200"),
         (contents(1, outputs=[0]), "not a list"),
         (contents([X], outputs=[1]), "outputs"),

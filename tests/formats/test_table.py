@@ -1,7 +1,7 @@
 import pytest
 
 import torchlean as tl
-from torchlean.suite._tables import read_instances
+from torchlean.suite._instances import read_instances
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])

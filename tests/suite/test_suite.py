@@ -8,7 +8,7 @@ from models import DEMO
 
 import torchlean as tl
 from torchlean.cli._main import run
-from torchlean.suite._tables import read_instances
+from torchlean.suite._instances import read_instances
 
 
 @pytest.fixture

@@ -3,14 +3,16 @@
 import contextlib
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, get_args
 
 from torchlean._budget import Budget, available_cores
 from torchlean._defaults import MEMORY_GB
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath
+from torchlean._meter import LIMITS
 from torchlean._ranges import LIMIT, one_of
+from torchlean.api import _wording as wording
 from torchlean.api._robustness import AnyClassCount
 from torchlean.formats._model import read_model
 from torchlean.formats._vnnlib import read_vnnlib
@@ -59,6 +61,16 @@ def problem(model: Graph | FilePath, prop: Property | FilePath) -> tuple[Graph, 
 def require_choice(name: str, value: str, choices: Any) -> None:
     """`choices` is a Literal type."""
     one_of(get_args(choices)).require(name, value)
+
+
+@contextlib.contextmanager
+def within(budget: Budget, when: str) -> Iterator[None]:
+    """For a job that has no answer to give once it reaches a limit."""
+    try:
+        with budget.running():
+            yield
+    except LIMITS as limit:
+        raise InputError(wording.stopped(limit, when)) from None
 
 
 def make_budget(

@@ -14,7 +14,9 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array
+from torchlean.api import _aten_kernels as kernels
 from torchlean.api._aten_layers import LAYERS
+from torchlean.api._aten_resize import RESIZING
 from torchlean.nn._shaping import pad
 from torchlean.ops._op import normal_axis
 from torchlean.runtime._functions import cat, stack, tensor, where
@@ -111,11 +113,12 @@ _OPERATORS = {
     },
     **dict.fromkeys(["matmul", "mm", "bmm", "mv", "dot"], operator.matmul),
     "floor_divide": operator.floordiv,
-    "pow": operator.pow,
+    "pow": lambda base, exponent: kernels.power(base**exponent, exponent),
     "remainder": operator.mod,
 }
 ATEN: dict[str, Callable[..., Any]] = {
     **LAYERS,
+    **RESIZING,
     **_OPERATORS,
     **{name: getattr(Tensor, name) for name in _METHODS.split()},
     **{name: _reduction(name) for name in ("sum", "mean", "any", "all")},

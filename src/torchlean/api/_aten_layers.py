@@ -1,6 +1,7 @@
 """The ATen ops behind PyTorch's layers. Each that we have an op for stays one node."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -8,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
-from torchlean._types import Array, Shape
+from torchlean._types import Shape
+from torchlean.api import _aten_kernels as kernels
 from torchlean.nn._activations import gelu, silu, softplus
-from torchlean.nn._cells import Cell, elman, gru, lstm, unrolled
+from torchlean.nn._cells import Cell, Product, elman, gru, lstm, unrolled
 from torchlean.nn._convolution import conv, conv_transpose
-from torchlean.nn._dot_attention import scaled_dot_product_attention
 from torchlean.nn._linear import linear
+from torchlean.nn._masks import attention_weights
 from torchlean.nn._pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
     AdaptiveAvgPool3d,
-    avg_pool,
+    avg_pool_parts,
     max_pool,
 )
 from torchlean.runtime._tensor import Tensor
@@ -48,40 +50,19 @@ def _convolution(x: Tensor, weight: Tensor, *options: Any) -> Tensor:
 def _avg_pool(x: Tensor, *options: Any) -> Tensor:
     if any(options[5:]):
         raise InputError("divisor_override is not supported")
-    return avg_pool(x, *options[:5])
+    pooled, correction = avg_pool_parts(x, *options[:5])
+    if correction is None:
+        return pooled
+    is_exact = (correction.astype(np.float32) == correction).all()
+    return pooled * correction if is_exact else kernels.rescaled_mean(pooled * correction)
 
 
 def _adaptive_avg_pool(x: Tensor, size: Sequence[int]) -> Tensor:
-    layer = (AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d)[len(size) - 1]
-    return layer(tuple(size)).forward(x)
-
-
-def _resized(x: Tensor, size: Any, factors: Any, resample: Entry) -> Tensor:
-    """`resample` gets an axis, its new size, and the distance between samples."""
-    for axis, length in enumerate(x.shape[2:], 2):
-        count = int(length * factors[axis - 2]) if size is None else size[axis - 2]
-        spacing = 1 / factors[axis - 2] if size is None else length / count
-        x = x if count == length else resample(x, axis, count, spacing)
-    return x
-
-
-def _samples(x: Tensor, axis: int, positions: Array) -> Tensor:
-    return x[(*[slice(None)] * axis, np.minimum(positions.astype(int), x.shape[axis] - 1))]
-
-
-def _nearest(x: Tensor, axis: int, count: int, spacing: float) -> Tensor:
-    # In float32, as PyTorch finds them.
-    return _samples(x, axis, np.arange(count, dtype=np.float32) * np.float32(spacing))
-
-
-def _interpolated(x: Tensor, size: Any, align_corners: bool, factors: Any) -> Tensor:
-    def resample(x: Tensor, axis: int, count: int, spacing: float) -> Tensor:
-        centres = np.maximum((np.arange(count) + 0.5) * spacing - 0.5, 0)
-        positions = np.linspace(0, x.shape[axis] - 1, count) if align_corners else centres
-        share = (positions % 1).reshape(-1, *[1] * (x.ndim - axis - 1))
-        return _samples(x, axis, positions) * (1 - share) + _samples(x, axis, positions + 1) * share
-
-    return _resized(x, size, factors, resample)
+    rank = len(size)
+    layer = (AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d)[rank - 1]
+    pooled = layer(tuple(size)).forward(x)
+    is_one_node = rank == 1 or not any(map(operator.mod, x.shape[-rank:], size))
+    return pooled if is_one_node else kernels.window_mean(pooled, x, rank)
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape) -> list[Tensor]:
@@ -121,7 +102,9 @@ def _attention(*arguments: Any, scale: float | None = None, enable_gqa: bool = F
     if enable_gqa:
         heads = np.arange(query.shape[-3]) * key.shape[-3] // query.shape[-3]
         key, value = key[..., heads, :, :], value[..., heads, :, :]
-    return scaled_dot_product_attention(query, key, value, mask, is_causal, scale)
+    scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
+    scores = kernels.attention_scores((query * scale) @ key.mT, query, key, scale)
+    return kernels.attention_result(attention_weights(scores, mask, is_causal) @ value, value)
 
 
 def _embedding(weight: Tensor, indices: Tensor, *_: Any) -> Tensor:
@@ -132,7 +115,9 @@ def _embedding(weight: Tensor, indices: Tensor, *_: Any) -> Tensor:
 def _softplus(x: Tensor, beta: float, threshold: float) -> Tensor:
     # Beyond the default threshold, float32 cannot tell softplus from the identity.
     smooth = softplus(x, beta)
-    return smooth if threshold >= 20 else x.where(x * beta > threshold, smooth)
+    if threshold < 20:
+        return x.where(x * beta > threshold, smooth)
+    return kernels.softplus(smooth, x, beta, threshold)
 
 
 def _elu(x: Tensor, alpha: float, scale: float, rate: float) -> Tensor:
@@ -147,7 +132,18 @@ def _leaky_relu(x: Tensor, slope: float) -> Tensor:
     return x._op("leaky_relu", alpha=float(slope))
 
 
-def _recurrent(cell: Cell) -> Entry:
+def _lstm_product(terms: int, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    part = kernels.gate_part(linear(x, weight, bias), x, weight, terms)
+    return kernels.gate_bias(part, bias, terms)
+
+
+def _lstm(x: Tensor, start: Any, flat: Sequence[Tensor], *options: Any) -> Any:
+    terms = 2 * max(weight.shape[-1] for weight in flat if weight.ndim == 2) + 2
+    product = partial(_lstm_product, terms)
+    return _recurrent(partial(lstm, product=product), product)(x, start, flat, *options)
+
+
+def _recurrent(cell: Cell, product: Product = linear) -> Entry:
     def entry(x: Tensor, start: Any, flat: Sequence[Tensor], *options: Any) -> list[Tensor]:
         biased, layers, _, _, bidirectional, batch_first = options
         each = len(flat) // (layers * (1 + bidirectional))
@@ -155,7 +151,7 @@ def _recurrent(cell: Cell) -> Entry:
         # PyTorch leaves out the biases and the projection that a layer lacks.
         weights = [[*row[:2], *[None] * 2 * (not biased), *row[2:], None][:5] for row in given]
         starts, x = start if isinstance(start, list) else [start], x.transpose(0, int(batch_first))
-        outputs, *ends = unrolled(cell, x, starts, weights, 1 + bidirectional)
+        outputs, *ends = unrolled(cell, x, starts, weights, 1 + bidirectional, product=product)
         return [outputs.transpose(0, int(batch_first)), *ends]
 
     return entry
@@ -167,8 +163,6 @@ LAYERS: dict[str, Entry] = {
     **{f"max_pool{rank}d": _spatial(max_pool, rank) for rank in (1, 2, 3)},
     **{f"avg_pool{rank}d": _spatial(_avg_pool, rank) for rank in (1, 2, 3)},
     **{f"adaptive_avg_pool{rank}d": _adaptive_avg_pool for rank in (1, 2, 3)},
-    **{f"upsample_nearest{n}d.vec": partial(_resized, resample=_nearest) for n in (1, 2, 3)},
-    **{f"upsample_{kind}.vec": _interpolated for kind in ("linear1d", "bilinear2d", "trilinear3d")},
     # The importer has refused dropout in training mode.
     **dict.fromkeys(["dropout", "feature_dropout", "alpha_dropout"], lambda x, *_: x),
     **dict.fromkeys(["softmax", "_softmax"], lambda x, dim, *_: x.softmax(dim)),
@@ -188,7 +182,7 @@ LAYERS: dict[str, Entry] = {
     "layer_norm": _layer_norm,
     "leaky_relu": _leaky_relu,
     "linear": linear,
-    "lstm.input": _recurrent(lstm),
+    "lstm.input": _lstm,
     "rnn_relu.input": _recurrent(partial(elman, "relu")),
     "rnn_tanh.input": _recurrent(partial(elman, "tanh")),
     "scaled_dot_product_attention": _attention,

@@ -6,15 +6,26 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
+from torchlean._budget import Budget
 from torchlean._errors import InputError
 from torchlean._files import FilePath
+from torchlean._meter import ticking
 from torchlean._types import Array, Semantics
-from torchlean.api._arguments import given_graph, make_budget, naming, problem, require_choice
+from torchlean.api._arguments import (
+    given_graph,
+    make_budget,
+    naming,
+    problem,
+    require_choice,
+    within,
+)
 from torchlean.api._numbers import as_array
 from torchlean.floats._rounding import as_fraction
 from torchlean.ir._graph import Graph
-from torchlean.ir._property import Property, Region
+from torchlean.ir._property import Region
 from torchlean.search._enclose import Method, enclose_outputs
+
+_UNFINISHED = "before the bounds were found"
 
 
 def bounds(
@@ -24,16 +35,20 @@ def bounds(
     *,
     method: Method = "crown",
     semantics: Semantics = "float32",
+    timeout: float = math.inf,
+    max_memory: float = math.inf,
 ) -> tuple[Array, Array]:
     """Lower and upper bounds on the outputs, for all inputs between `lower` and `upper`.
 
     These have the input's shape, or are flat. The results are float64 arrays of the output's
-    shape, and are infinite if a value may overflow.
+    shape, and are infinite if a value may overflow. Reaching `timeout`, in seconds, or
+    `max_memory`, in GB, is an InputError.
     """
-    graph = given_graph(model)
-    box = input_box(graph, lower, upper)
-    with naming(model):
-        least, most = hull(graph, [box], method, semantics)
+    with within(budget := make_budget(timeout, max_memory=max_memory), _UNFINISHED):
+        graph = given_graph(model)
+        box = input_box(graph, lower, upper)
+        with naming(model):
+            least, most = _hull(graph, [box], method, semantics, budget)
     shape = graph.nodes[graph.outputs[0]].shape if len(graph.outputs) == 1 else -1
     return least.reshape(shape), most.reshape(shape)
 
@@ -45,27 +60,35 @@ def input_box(graph: Graph, lower: ArrayLike, upper: ArrayLike) -> Region:
 
 
 def property_bounds(
-    model: Graph | FilePath, prop: Property | FilePath, method: Method, semantics: Semantics
+    model: FilePath, prop: FilePath, method: Method, semantics: Semantics, budget: Budget
 ) -> tuple[Array, Array]:
     """Flat bounds over all of a property's input boxes."""
-    graph, unsafe = problem(model, prop)
-    regions = [region for region in unsafe._regions if region.crossed_input() is None]
-    with naming(prop):
-        if not regions:
-            index = unsafe._regions[0].crossed_input()
-            raise InputError(f"the input region is empty: the bounds of X_{index} cross")
-    with naming(model):
-        return hull(graph, regions, method, semantics)
+    with within(budget, _UNFINISHED):
+        graph, unsafe = problem(model, prop)
+        regions = [region for region in unsafe._regions if region.crossed_input() is None]
+        with naming(prop):
+            if not regions:
+                index = unsafe._regions[0].crossed_input()
+                raise InputError(f"the input region is empty: the bounds of X_{index} cross")
+        with naming(model):
+            return _hull(graph, regions, method, semantics, budget)
 
 
 def hull(
     graph: Graph, regions: list[Region], method: Method, semantics: Semantics
 ) -> tuple[Array, Array]:
+    """With no limits."""
+    with within(budget := make_budget(max_memory=math.inf), _UNFINISHED):
+        return _hull(graph, regions, method, semantics, budget)
+
+
+def _hull(
+    graph: Graph, regions: list[Region], method: Method, semantics: Semantics, budget: Budget
+) -> tuple[Array, Array]:
     require_choice("method", method, Method)
     require_choice("semantics", semantics, Semantics)
-    budget = make_budget(max_memory=math.inf)
-    with budget.running():
-        found = enclose_outputs(graph, semantics, regions, method, budget)
+    budget.hold_inputs()
+    found = enclose_outputs(graph, semantics, regions, method, budget)
     return np.min([f.lower[0] for f in found], 0), np.max([f.upper[0] for f in found], 0)
 
 
@@ -77,4 +100,4 @@ def _exact(graph: Graph, name: str, values: ArrayLike) -> tuple[Fraction, ...]:
     # Axes of length 1 cannot change the order of the elements, so they are let pass.
     if array.squeeze().shape not in (tuple(n for n in shape if n != 1), (graph.input_size,)):
         raise InputError(f"{name} has shape {list(array.shape)}, but the input has {list(shape)}")
-    return tuple(map(as_fraction, array.ravel().tolist()))
+    return tuple(map(as_fraction, ticking(array.ravel().tolist())))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from torchlean._files import FilePath
 from torchlean._types import Semantics
 from torchlean.api import _wording as wording
-from torchlean.api._arguments import given_or_read, make_budget, naming, problem
+from torchlean.api._arguments import given_or_read, make_budget, naming, problem, within
 from torchlean.checker._certificate import Certificate, read_certificate
-from torchlean.checker._replay import replay
+from torchlean.checker._replay import replay_certificate
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property
 
@@ -32,26 +32,31 @@ def check(
     certificate: Certificate | FilePath,
     *,
     lean: bool = False,
+    timeout: float = math.inf,
+    max_memory: float = math.inf,
 ) -> CheckResult:
     """Replay a certificate against a model and a property, without any search.
 
     A rejection says that the certificate is no proof, not that the property is violated.
     With `lean`, the checker that is proved in Lean replays it instead. That needs `lake`, and
-    builds the checker on first use.
+    builds the checker on first use. Reaching `timeout`, in seconds, or `max_memory`, in GB, is an
+    InputError and no rejection.
     """
     if lean:
         from torchlean.lean._executable import find_lake
         from torchlean.lean._replay import THEOREM, replay_in_lean
 
         lake = find_lake()
-    graph, unsafe = problem(model, prop)
-    proof = given_or_read(certificate, Certificate, read_certificate)
-    budget = make_budget(max_memory=math.inf)
-    with budget.running(), naming(model):
-        if lean:
-            outcome = replay_in_lean(graph, unsafe, proof, lake)
-        else:
-            outcome = replay(graph, unsafe, proof, budget)
+    budget = make_budget(timeout, max_memory=max_memory)
+    with within(budget, "before the certificate was accepted or rejected"):
+        graph, unsafe = problem(model, prop)
+        proof = given_or_read(certificate, Certificate, read_certificate)
+        budget.hold_inputs()
+        with naming(model):
+            if lean:
+                outcome = replay_in_lean(graph, unsafe, proof, lake)
+            else:
+                outcome = replay_certificate(graph, unsafe, proof, budget)
     if outcome.accepted:
         reason = f"{wording.holds(proof.semantics)} {wording.emptiness(unsafe)}".strip()
         reason += f" Lean checked this, by the theorem {THEOREM}." if lean else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -9,39 +10,51 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.api._numbers import exact
-from torchlean.formats._vnnlib_writer import format_number
+from torchlean.formats._literals import Number, Rounded
+from torchlean.formats._vnnlib_writer import literals_of
+from torchlean.ir._property import Constant
 from torchlean.ops._maps import numbered
 
 _CONSTANT = ""
+_ZERO, _ONE = Rounded.literal(Fraction(0)), Rounded.literal(Fraction(1))
 
 
 class _Linear:
     """Coefficients by variable name. NumPy does the arrays' arithmetic through these operators."""
 
-    def __init__(self, terms: dict[str, Fraction]) -> None:
+    def __init__(self, terms: dict[str, Rounded]) -> None:
         self.terms = terms
 
     def __add__(self, other: "_Linear | Fraction | int") -> "_Linear":
         total = dict(self.terms)
-        added = other.terms if isinstance(other, _Linear) else {_CONSTANT: Fraction(other)}
+        added = other.terms if isinstance(other, _Linear) else {_CONSTANT: _literal(other)}
         for name, value in added.items():
-            total[name] = total.get(name, 0) + value
+            total[name] = total[name] + value if name in total else value
         return _Linear(total)
 
     def __mul__(self, factor: Fraction | int) -> "_Linear":
-        return _Linear({name: value * factor for name, value in self.terms.items() if factor})
+        scale = _literal(factor)
+        return _Linear({name: value * scale for name, value in self.terms.items() if factor})
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def __truediv__(self, divisor: Fraction) -> "_Linear":
+        scale = _literal(divisor)
+        return _Linear({name: value / scale for name, value in self.terms.items()})
+
     def compared_with_zero(self, relation: str) -> "_Formula":
-        named = ((n, value) for n, value in self.terms.items() if n != _CONSTANT and value)
-        left = " ".join(f"(* {format_number(value)} {name})" for name, value in named)
-        bound = format_number(-self.terms.get(_CONSTANT, Fraction(0)))
-        return _Formula(relation, [f"(+ 0 {left})", bound])
+        products = [_Formula("*", [c, name]) for name, c in self.terms.items() if name != _CONSTANT]
+        left = _Formula("+", ["0", *products])
+        return _Formula(relation, [left, -self.terms.get(_CONSTANT, _ZERO)])
+
+
+@lru_cache(maxsize=1024)
+def _literal(value: Fraction | int) -> Rounded:
+    return Rounded.literal(Fraction(value))
 
 
 class _Formula:
-    def __init__(self, head: str, parts: list[Any]) -> None:
+    def __init__(self, head: str, parts: list["_Formula | Rounded | str"]) -> None:
         self.head, self.parts = head, parts
 
     @classmethod
@@ -49,8 +62,22 @@ class _Formula:
         """Flat, so that a long chain of & or | does not nest."""
         return cls(head, [p for f in formulas for p in (f.parts if f.head == head else [f])])
 
-    def __str__(self) -> str:
-        return f"({self.head} {' '.join(map(str, self.parts))})"
+    def text(self, numbers: dict[str, Number]) -> str:
+        """Text cannot say how a number may round, so each gets a name, and joins `numbers`."""
+        words = [self.head]
+        for part in self.parts:
+            if isinstance(part, Rounded):
+                words.append(f"#{len(numbers)}")
+                numbers[words[-1]] = _as_written(part)
+            else:
+                words.append(part if isinstance(part, str) else part.text(numbers))
+        return f"({' '.join(words)})"
+
+
+def _as_written(number: Rounded) -> Number:
+    """Its nominal drift is that of its value in a saved file, so that both have one digest."""
+    first, *divisor = (Constant.of(Fraction(word)) for word in literals_of(number.value))
+    return Number(first.over(*divisor) if divisor else first, number)
 
 
 class _Elements:
@@ -146,7 +173,7 @@ class Expression(_Elements):
         divisor = _constants(other)
         if not divisor.all():
             raise InputError("an expression is divided by zero")
-        return self * (1 / divisor)
+        return Expression(_fitting(np.divide, self._elements, divisor))
 
     def __matmul__(self, other: Any) -> "Expression":
         return Expression(_fitting(np.matmul, self._elements, _constants(other)))
@@ -183,17 +210,18 @@ class Expression(_Elements):
 
 
 def variables(side: str, shape: Shape) -> Expression:
-    return Expression(_each(lambda n: _Linear({f"{side}_{n}": Fraction(1)}), numbered(shape)))
+    return Expression(_each(lambda n: _Linear({f"{side}_{n}": _ONE}), numbered(shape)))
 
 
-def as_vnnlib(name: str, condition: Condition) -> str:
+def as_vnnlib(name: str, condition: Condition, numbers: dict[str, Number]) -> str:
     if not isinstance(condition, Condition):
         found = type(condition).__name__
         raise InputError(f"{name} must be a comparison of the builder's x and y, not a {found}")
     if condition._elements.size != 1:
         count = condition._elements.size
         raise InputError(f"{name} holds {count} conditions; say which with .all() or .any()")
-    return str(condition._elements.item())
+    formula: _Formula = condition._elements.item()
+    return formula.text(numbers)
 
 
 def _constants(values: Any) -> Array:

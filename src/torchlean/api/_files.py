@@ -2,20 +2,32 @@
 
 from typing import Any
 
-from torchlean._errors import InputError
+from torchlean._errors import InputError, located
 from torchlean._files import FilePath, write_bytes
 from torchlean.api._graph import Graph
 from torchlean.api._numerical import NumericalCertificate, read_numerical_certificate
 from torchlean.checker._certificate import Certificate, read_certificate
 from torchlean.formats._model import read_model, suffix_of, write_model
+from torchlean.formats._onnx import read_onnx_model
 from torchlean.formats._vnnlib import read_vnnlib
 from torchlean.formats._vnnlib_writer import format_vnnlib
 from torchlean.ir import _graph
 from torchlean.ir._property import Property
 
+
+def _read_onnx(path: FilePath) -> Graph:
+    model = read_onnx_model(path)
+    with located(path):
+        return Graph._of_model(model)
+
+
+def _read_graph(path: FilePath) -> Graph:
+    return Graph._around(read_model(path))
+
+
 _READERS = {
-    ".onnx": read_model,
-    ".graph": read_model,
+    ".onnx": _read_onnx,
+    ".graph": _read_graph,
     ".vnnlib": read_vnnlib,
     ".cert": read_certificate,
     ".ranges": read_numerical_certificate,
@@ -31,8 +43,7 @@ def load(path: FilePath) -> Any:
     suffix = suffix_of(path)
     if suffix not in _READERS:
         raise InputError(f"{path}: the name must end in one of {', '.join(_READERS)}")
-    item = _READERS[suffix](path)
-    return Graph._around(item) if isinstance(item, _graph.Graph) else item
+    return _READERS[suffix](path)
 
 
 def save(

@@ -2,15 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from torchlean.ir import _graph
 
+if TYPE_CHECKING:
+    from torchlean.formats._onnx import OnnxModel
+
 
 class Graph(_graph.Graph):
     """A network with fixed shapes, which can be run, differentiated, bounded and saved."""
+
+    _model: "OnnxModel | None" = None
+    """What it was read from, if that has symbolic dimensions."""
+
+    @classmethod
+    def _of_model(cls, model: "OnnxModel") -> Self:
+        graph = cls._around(model.graph())
+        if any(None in shape for shape in model.declared):
+            graph._model = model
+        return graph
 
     @classmethod
     def _around(cls, plain: _graph.Graph) -> Self:
@@ -23,11 +36,12 @@ class Graph(_graph.Graph):
     def __call__(self, *inputs: Any) -> Any:
         """A tensor, or a tuple if there are several outputs.
 
-        A graph traced for one row also takes a batch, and runs each row in turn.
+        An ONNX model's symbolic dimensions take the inputs' sizes. Any other graph for one row
+        also takes a batch, and runs each row in turn.
         """
         from torchlean.runtime._call import call_graph
 
-        outputs = call_graph(self, inputs)
+        outputs = call_graph(self, inputs, self._model.sized if self._model else None)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
@@ -45,7 +59,7 @@ def trace(function: Callable[..., Any], *examples: Any) -> Graph:
 def _as_computed(node: _graph.Node) -> _graph.Node:
     """With attributes such as `eps` as float32 arithmetic uses them, and as ONNX stores them."""
     numbers = {k: v for k, v in node.attributes.items() if isinstance(v, float)}
-    if node.dtype != "float32" or not numbers:
+    if node.dtype != "float32" or not numbers or node.op == "interpolate":  # which are places
         return node
     rounded = {name: float(np.float32(value)) for name, value in numbers.items()}
     return replace(node, attributes={**node.attributes, **rounded})

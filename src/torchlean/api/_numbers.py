@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._meter import ticking
 from torchlean._ranges import COUNT
 from torchlean._types import Array, Shape
 from torchlean.storage import _scalars
@@ -34,7 +35,8 @@ def exact(name: str, values: Any, *, finite: bool = True) -> Array:
     array = as_array(values)
     read = partial(_number, name, typed=type(values) is float, finite=finite)
     # Images repeat a few values, and fractions are slow to make.
-    found = list(map(cache(read) if array.dtype.kind == "f" else read, array.ravel().tolist()))
+    items = ticking(array.ravel().tolist())
+    found = list(map(cache(read) if array.dtype.kind == "f" else read, items))
     return np.array(found, object).reshape(array.shape)
 
 

@@ -17,7 +17,7 @@ from torchlean.checker._boxes import each_rounded
 from torchlean.checker._ranges import node_ranges, rounded_up
 from torchlean.floats._rounding import BINARY32
 from torchlean.formats._container import pack, unpack
-from torchlean.ir._graph import Graph, graph_digest
+from torchlean.ir._graph import Graph, graph_digest, without_notes
 from torchlean.ops._rule import Interval
 
 _KIND, _VERSION = "numerical-certificate", 1
@@ -43,7 +43,7 @@ class NumericalCertificate:
 
     def check(self, model: Graph | FilePath) -> CheckResult:
         """Recompute everything from the box. Accepted if that implies each claim."""
-        graph = given_graph(model)
+        graph = self._numbering(given_graph(model))
         fault = self._misfit(graph) or next(self._unproved(graph), None)
         return _outcome(fault, "Every range and every error bound was recomputed.")
 
@@ -52,9 +52,14 @@ class NumericalCertificate:
 
         Accepted if every node has the same bits in both runs, and lies in its range.
         """
-        graph = given_graph(model)
+        graph = self._numbering(given_graph(model))
         fault = self._misfit(graph) or next(self._departures(graph, inputs), None)
         return _outcome(fault, "Every node has the bits of software binary32, within its range.")
+
+    def _numbering(self, graph: Graph) -> Graph:
+        """It may have been made for the same graph without its notes."""
+        whole = len(self.ranges) == len(graph.nodes) - len(graph.values)
+        return graph if whole else without_notes(graph)
 
     def _misfit(self, graph: Graph) -> str | None:
         if self._graph_digest != graph_digest(graph):

@@ -7,8 +7,9 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean.api._conditions import Condition, as_vnnlib, variables
-from torchlean.api._numbers import exact, natural, spread
-from torchlean.api._robustness import AnyClassCount, box_around, keeps_label
+from torchlean.api._numbers import as_array, exact, exact_radius, natural, spread
+from torchlean.api._robustness import AnyClassCount, box_around, keeps_label, warn_of_units
+from torchlean.formats._literals import Number
 from torchlean.formats._vnnlib import parse_vnnlib
 from torchlean.formats._vnnlib_writer import format_vnnlib
 from torchlean.ir._property import Property, Region
@@ -26,6 +27,7 @@ def robustness(
     that of the last model the property was used with, or else 10, with a warning.
     """
     box, label = box_around(x, eps, clip), natural("label", label)
+    warn_of_units(as_array(x).reshape(1, -1), exact_radius(eps))
     if classes is None:
         return AnyClassCount(box, label)
     return keeps_label(box, label, natural("classes", classes))
@@ -57,16 +59,18 @@ class PropertyBuilder:
 
     def always(self, condition: Condition, *, given: Condition | None = None) -> Property:
         """The property that `condition` holds for every input in the box that meets `given`."""
-        return self._unsafe(f"(not {as_vnnlib('the condition', condition)})", given)
+        return self._unsafe("(not {})", condition, given)
 
     def never(self, condition: Condition, *, given: Condition | None = None) -> Property:
         """The property that `condition` holds for no input in the box that meets `given`."""
-        return self._unsafe(as_vnnlib("the condition", condition), given)
+        return self._unsafe("{}", condition, given)
 
-    def _unsafe(self, formula: str, given: Condition | None) -> Property:
+    def _unsafe(self, form: str, condition: Condition, given: Condition | None) -> Property:
         """Through the reader, so that it means just what the same file would."""
-        premise = "true" if given is None else as_vnnlib("given", given)
+        numbers: dict[str, Number] = {}
+        formula = form.format(as_vnnlib("the condition", condition, numbers))
+        premise = "true" if given is None else as_vnnlib("given", given, numbers)
         try:
-            return parse_vnnlib(f"{self._box}(assert {premise})\n(assert {formula})")
+            return parse_vnnlib(f"{self._box}(assert {premise})\n(assert {formula})", numbers)
         except InputError as error:
             raise InputError(re.sub(r"^line \d+: ", "", str(error))) from None

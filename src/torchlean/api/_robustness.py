@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._meter import ticking
+from torchlean._types import Array
 from torchlean.api._numbers import exact, exact_clip, exact_radius, spread
 from torchlean.floats._rounding import BINARY32
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Constant, Constraint, Property, Region, Variable
 
 _USUAL_CLASSES = 10
+_BRIGHT = 100  # whole floats above this are taken for pixels
 _ZERO, _ONE = Constant.of(Fraction(0)), Constant.of(Fraction(1))
 
 Box = tuple[tuple[Fraction, ...], tuple[Fraction, ...]]
@@ -87,6 +90,20 @@ def keeps_label(box: Box, label: int, classes: int) -> Property:
     return Property(len(box[0]), classes, (Region(*box, clauses),))
 
 
+def warn_of_units(x: Array, radii: Array) -> None:
+    """Radii are usually quoted for pixels from 0 to 1, and images stored from 0 to 255."""
+    if x.dtype.kind not in "fiu" or not 0 < radii.max() < 1:
+        return
+    largest = x.max()
+    if largest > (_BRIGHT if x.dtype.kind == "f" else 1) and not any((row % 1).any() for row in x):
+        warnings.warn(
+            f"x holds whole numbers up to {largest:g}, and eps, {float(radii.max()):g}, is less "
+            "than one step of them. It is in the units of x: if it is meant for pixels from 0 to "
+            "1, divide x by 255 or multiply eps by it",
+            stacklevel=3,
+        )
+
+
 def box_around(x: Any, eps: Any, clip: Any) -> Box:
     """It always holds x, even one that rounding to float32 has moved just outside `clip`."""
     centre = exact("x", x)
@@ -97,7 +114,7 @@ def box_around(x: Any, eps: Any, clip: Any) -> Box:
     # Equal numbers are mostly one object here, and fractions are slow to hash and to add.
     known: dict[tuple[int, ...], tuple[Fraction, Fraction]] = {}
     ends = []
-    for numbers in zip(centre.flat, radii, *limits, strict=True):
+    for numbers in zip(ticking(centre.flat), radii, *limits, strict=True):
         key = tuple(map(id, numbers))
         if key not in known:
             known[key] = _interval(*numbers)

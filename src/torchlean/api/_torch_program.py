@@ -3,8 +3,9 @@
 import inspect
 import operator
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from torchlean._errors import InputError, located
 from torchlean.api._aten import ATEN
+from torchlean.api._aten_kernels import has_same_steps
 from torchlean.ir._graph import Graph
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._recording import listening
@@ -33,13 +35,14 @@ def import_module(module: Any, examples: Sequence[Any]) -> Graph:
     if not isinstance(module, torch.nn.Module):
         kind = f"{type(module).__module__}.{type(module).__name__}"
         raise InputError(f"from_torch takes a torch.nn.Module, not a {kind}")
-    program = _exported(module, examples)
-    importer = _Importer(program)
+    uncovered: list[str] = []
+    importer = _Importer(_exported(module, examples, uncovered))
     with listening((), importer.tracer):
-        return importer.graph()
+        return importer.graph(uncovered)
 
 
-def _exported(module: torch.nn.Module, examples: Sequence[Any]) -> Any:
+def _exported(module: torch.nn.Module, examples: Sequence[Any], uncovered: list[str]) -> Any:
+    """Kernels whose rounding is not known join `uncovered`."""
     # The fast path hides a whole encoder layer in one op.
     fast_path = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
@@ -54,6 +57,11 @@ def _exported(module: torch.nn.Module, examples: Sequence[Any]) -> Any:
             table: Any = torch.export.default_decompositions()
             for op in [op for op in table if _is_known(op)]:
                 table.pop(op)
+            kernels = set(filter(_is_own_kernel, table))
+            # Some are rewritten before the table is asked, and some appear only within others.
+            for node in (node for node in calls if node.target in kernels):
+                _note(node.target, node.kwargs, uncovered)
+            table.update({op: _noting(op, table[op], uncovered) for op in kernels})
             return program.run_decompositions(table)
     except InputError:
         raise
@@ -62,6 +70,27 @@ def _exported(module: torch.nn.Module, examples: Sequence[Any]) -> Any:
         raise InputError(f"torch.export cannot capture the module: {cause}") from error
     finally:
         torch.backends.mha.set_fastpath_enabled(fast_path)
+
+
+def _is_own_kernel(op: Any) -> bool:
+    """Otherwise PyTorch runs the very steps that it exports."""
+    has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    return not has_kernel("CompositeImplicitAutograd") or has_kernel("CPU")
+
+
+def _note(op: Any, options: Mapping[str, Any], uncovered: list[str]) -> None:
+    if not has_same_steps(_name(op), options):
+        uncovered.append(str(op))
+
+
+def _noting(op: Any, decomposition: Callable[..., Any], uncovered: list[str]) -> Callable[..., Any]:
+    def decomposed(*arguments: Any, **options: Any) -> Any:
+        result = decomposition(*arguments, **options)
+        if result is not NotImplemented:
+            _note(op, options, uncovered)
+        return result
+
+    return decomposed
 
 
 def _as_torch(item: Any) -> Any:
@@ -146,7 +175,7 @@ class _Importer:
         self.tracer, self._program = Tracer(), program
         self._values: dict[Any, Any] = {}
 
-    def graph(self) -> Graph:
+    def graph(self, uncovered: Sequence[str]) -> Graph:
         signature, builder = self._program.graph_signature, self.tracer.builder
         sources = {spec.arg.name: spec for spec in signature.input_specs}
         *nodes, last = self._program.graph.nodes
@@ -168,7 +197,13 @@ class _Importer:
                 outputs.append(self._resolved(result))
             elif spec.kind != OutputKind.USER_INPUT_MUTATION:
                 raise InputError(f"the module changes '{spec.target}' as it runs; a graph cannot")
-        return builder.finish([self.tracer.node(tensor(o)) for o in outputs if o is not None])
+        results = [tensor(output) for output in outputs if output is not None]
+        if uncovered:
+            results = [
+                item._op("note_uncovered", kernel_name=uncovered[0]) if item.dtype == "f4" else item
+                for item in results
+            ]
+        return builder.finish([self.tracer.node(result) for result in results])
 
     def _source(self, node: Any, spec: Any) -> Any:
         if spec.kind != InputKind.USER_INPUT:

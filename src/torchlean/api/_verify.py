@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
-from torchlean._budget import Budget, OutOfMemory, OutOfTime
+from torchlean._budget import Budget
 from torchlean._defaults import MEMORY_GB, TIMEOUT_SECONDS
 from torchlean._display import Displayed
 from torchlean._files import FilePath
+from torchlean._meter import LIMITS, OutOfMemory, OutOfTime
 from torchlean._types import Array, Semantics
 from torchlean.api import _wording as wording
 from torchlean.api._arguments import make_budget, naming, problem, require_choice
@@ -55,9 +56,10 @@ def verify(
     """Decide whether any input in the property's region reaches its unsafe set.
 
     `model` and `prop` are loaded objects, or paths of a model and a VNN-LIB file. `timeout` is
-    in seconds and `max_memory` in GB; `workers` defaults to the number of cores. Without
-    `attack`, only branch and bound looks for counterexamples. With `device="cuda"`, one process
-    searches on the GPU; the checker stays on the CPU.
+    in seconds and `max_memory` in GB, both for the whole call. `workers` defaults to the number of
+    cores, and is lowered to what fits the memory. Without `attack`, only branch and bound looks
+    for counterexamples. With `device="cuda"`, one process searches on the GPU; the checker stays
+    on the CPU.
     """
     budget = make_budget(timeout, workers, max_memory, device)
     return verify_within(budget, model, prop, semantics, attack)
@@ -72,15 +74,29 @@ def verify_within(
     report: Callable[[Progress], None] = lambda _: None,
 ) -> Result:
     require_choice("semantics", semantics, Semantics)
-    graph, unsafe = problem(model, prop)
-    emptiness = wording.emptiness(unsafe)
-    if emptiness:
-        warnings.warn(emptiness, stacklevel=3)
-    with budget.running(), naming(model):
-        result = decide(Judge(graph, unsafe, semantics, budget), attack, report)
+    with budget.running():
+        try:
+            graph, unsafe = problem(model, prop)
+            emptiness = wording.emptiness(unsafe)
+        except LIMITS as limit:
+            return unread(budget, semantics, limit)
+        if emptiness:
+            warnings.warn(emptiness, stacklevel=3)
+        budget.hold_inputs()
+        with naming(model):
+            result = decide(Judge(graph, unsafe, semantics, budget), attack, report)
     if result.verdict == "unsat":
         return replace(result, reason=f"{result.reason} {emptiness}".strip())
     return result
+
+
+def unread(budget: Budget, semantics: Semantics, limit: Exception) -> Result:
+    """For a limit that was reached before the search."""
+    budget.lacked_memory = not isinstance(limit, OutOfTime)
+    reason = wording.stopped(limit, "while the model and the property were being read")
+    return Result(
+        "unknown" if budget.lacked_memory else "timeout", semantics, budget.elapsed, reason
+    )
 
 
 def decide(
@@ -99,8 +115,8 @@ def decide(
         reason = wording.too_close(semantics, solver.outcome())
     except OutOfTime:
         verdict, reason = "timeout", wording.out_of_time(solver.outcome())
-    except (OutOfMemory, MemoryError):
-        reason = wording.out_of_memory(solver.outcome())
+    except (OutOfMemory, MemoryError) as limit:
+        budget.lacked_memory, reason = True, wording.out_of_memory(solver.outcome(), limit)
 
     if judge.witness is not None:
         reason = wording.violated(judge.witness, semantics)

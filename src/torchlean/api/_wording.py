@@ -2,6 +2,7 @@
 
 import math
 
+from torchlean._meter import OutOfMemory, OutOfTime
 from torchlean._types import Semantics
 from torchlean.checker._witness import Witness
 from torchlean.formats._vnnlib_writer import format_number
@@ -47,9 +48,20 @@ def out_of_time(progress: Progress) -> str:
     )
 
 
-def out_of_memory(progress: Progress) -> str:
+def out_of_memory(progress: Progress, limit: Exception) -> str:
     start = f"The memory limit was reached {_so_far(progress)}."
-    return f"{start}{_shortfall(progress)} Try a higher limit."
+    return f"{start}{_shortfall(progress)}{_need(limit)} Try a higher limit."
+
+
+def stopped(limit: Exception, when: str) -> str:
+    if isinstance(limit, OutOfTime):
+        return f"Time ran out {when}. Try a longer timeout."
+    return f"The memory limit was reached {when}.{_need(limit)} Try a higher limit."
+
+
+def _need(limit: Exception) -> str:
+    needed = limit.needed if isinstance(limit, OutOfMemory) else 0
+    return f" It needs {math.ceil(needed / 1e7) / 100:g} GB at least." if needed else ""
 
 
 def _is_blocked(progress: Progress) -> bool:

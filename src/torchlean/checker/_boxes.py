@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchlean._meter import ticking
 from torchlean._types import Array
 from torchlean.checker._program import Program
 from torchlean.floats._rounding import BINARY32, BINARY64
@@ -40,7 +41,8 @@ def pick(table: Array, box: Array, element: Array) -> Array:
 def each_rounded(rounding: Callable[[Fraction], float], ends: Sequence[Fraction]) -> list[float]:
     """Exact rounding is slow, and an image's box repeats a few values."""
     ratios = [end.as_integer_ratio() for end in ends]
-    found = {ratio: rounding(end) for ratio, end in dict(zip(ratios, ends, strict=True)).items()}
+    distinct = dict(zip(ratios, ends, strict=True))
+    found = {ratio: rounding(end) for ratio, end in ticking(distinct.items())}
     return [found[ratio] for ratio in ratios]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from torchlean._display import Displayed
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_bytes, write_bytes
+from torchlean._meter import reserve
 from torchlean._types import Array, Semantics
 from torchlean.formats._container import pack, unpack
 
@@ -88,6 +89,7 @@ class Claims:
 
     @staticmethod
     def joined(parts: Sequence["Claims"]) -> "Claims":
+        reserve(sum(table.nbytes for part in parts for table in part.tables.values()))
         return Claims(
             {
                 name: np.concatenate([np.zeros(0, dtype), *(part.tables[name] for part in parts)])

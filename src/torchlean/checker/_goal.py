@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from torchlean._budget import Budget
+from torchlean._meter import reserve, ticking
 from torchlean._types import Array
 from torchlean._worker import Resident
 from torchlean.checker._boxes import Boxes, rows
@@ -31,10 +32,16 @@ class Goal(Resident):
         """The region of each clause. A case never has a clause of another region open."""
         self.first_clause = np.searchsorted(self.owner, np.arange(len(regions)))
         numbers: dict[Constraint, int] = {}
+        reserve(8 * len(clauses) * max(map(len, clauses)))
         self.members = np.full((len(clauses), max(map(len, clauses))), -1)
         """(clauses, places): each clause's constraints, by number, padded with -1."""
-        for members, clause in zip(self.members, clauses, strict=True):
-            members[: len(clause)] = [numbers.setdefault(item, len(numbers)) for item in clause]
+        # Clauses share their constraints, which are slow to hash.
+        shared = {id(item): item for clause in ticking(clauses) for item in clause}
+        by_id = {
+            key: numbers.setdefault(item, len(numbers)) for key, item in ticking(shared.items())
+        }
+        for members, clause in zip(self.members, ticking(clauses), strict=True):
+            members[: len(clause)] = [by_id[id(item)] for item in clause]
         self.constraints = tuple(numbers)
 
         used = {variable.side for item in self.constraints for variable, _ in item.terms}
@@ -94,13 +101,14 @@ class _Comparisons(Affine):
     def __init__(
         self, constraints: Sequence[Constraint], sizes: dict[str, int], dtype: np.dtype
     ) -> None:
+        reserve(5 * sum(sizes.values()) * len(constraints) * dtype.itemsize)
         tables = {
             side: np.zeros((2, size, len(constraints)), dtype) for side, size in sizes.items()
         }
-        for number, constraint in enumerate(constraints):
+        for number, constraint in enumerate(ticking(constraints)):
             for (side, position), coefficient in constraint.terms:
                 tables[side][:, position, number] = [float(part) for part in coefficient]
-        bounds = np.array([[float(part) for part in item.bound] for item in constraints], dtype)
+        bounds = np.array([list(map(float, item.bound)) for item in ticking(constraints)], dtype)
         parts = [
             Product(weights=values, roundings=0, input_shape=(1, len(values)))
             for values, _ in tables.values()

@@ -29,11 +29,11 @@ class Judge:
         return self._witness
 
     def submit_proof(self, tables: Mapping[str, Array]) -> Replay:
-        digests = graph_digest(self.graph), property_digest(self.prop)
-        certificate = Certificate(self.semantics, *digests, tables)
-        outcome = replay(self.graph, self.prop, certificate, self.budget, every_leaf=True)
+        network = self._witnesses.network  # one copy of the weights serves both
+        outcome = replay(network, self.prop, tables, self.budget, every_leaf=True)
         if outcome.accepted:
-            self._certificate = certificate
+            digests = graph_digest(self.graph), property_digest(self.prop)
+            self._certificate = Certificate(self.semantics, *digests, tables)
         return outcome
 
     def submit_point(self, region: int, point: Array) -> Witness | None:

@@ -37,6 +37,8 @@ def enclosure(graph: Graph, lower: Sequence[Fraction], upper: Sequence[Fraction]
     """Of the real outputs. None if the graph is large, has another op, or may be undefined."""
     if len(graph.inputs) != 1 or sum(v.size for v in graph.values.values()) > _MOST_WEIGHTS:
         return None
+    if not all(np.isfinite(value).all() for value in graph.values.values()):
+        return None
     values = {i: _intervals(v, v) if v.dtype.kind == "f" else v for i, v in graph.values.items()}
     for index, node in enumerate(graph.nodes):
         if index in graph.inputs:
@@ -69,6 +71,8 @@ def _applied(op: str, operands: list[Array], attributes: Any) -> Array | None:
 def excludes(graph: Graph, prop: Property) -> bool:
     """True only if no real input of the property reaches its unsafe set."""
     for region in prop._regions:
+        if region.crossed_input() is not None:
+            continue
         outputs = enclosure(graph, region.lower, region.upper)
         if outputs is None:
             return False

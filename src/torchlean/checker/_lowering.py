@@ -1,5 +1,6 @@
 """From a graph to the steps of a program."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -8,6 +9,7 @@ import numpy as np
 
 from torchlean._errors import InputError, located
 from torchlean._limits import MAX_BOUNDED_ELEMENTS
+from torchlean._meter import reserve, tick, ticking
 from torchlean._types import Array, Semantics, Shape
 from torchlean.checker._program import RIGOROUS, Arithmetic, Program, Step
 from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node
@@ -15,7 +17,7 @@ from torchlean.ops._affine import Affine, Bias
 from torchlean.ops._flow import Flow, Knowledge, Settled
 from torchlean.ops._op import Attributes, Op, Operand
 from torchlean.ops._registry import OPS
-from torchlean.ops._rule import Rule
+from torchlean.ops._rule import STEP_BYTES, Rule
 from torchlean.ops._stages import STAGES
 from torchlean.storage._scalars import BOOL, FLOAT32, DType, is_discrete
 
@@ -25,7 +27,7 @@ _ONLY_MASKS = "an infinite value is supported only as a fixed mask on the scores
 def lower(graph: Graph, semantics: Semantics, arithmetic: Arithmetic = RIGOROUS) -> Program:
     require_subnormals()
     _require_finite_float32(graph)
-    if sum(node.size for node in graph.nodes if node.op != CONSTANT) > MAX_BOUNDED_ELEMENTS:
+    if sum(map(_positions, graph.nodes)) > MAX_BOUNDED_ELEMENTS:
         raise InputError(f"it computes over {MAX_BOUNDED_ELEMENTS:,} values, too many to bound")
     return _Lowering(graph, arithmetic.dtype).program(semantics, arithmetic)
 
@@ -39,8 +41,9 @@ def require_subnormals() -> None:
 
 def _require_finite_float32(graph: Graph) -> None:
     """Inside the graph there may also be truth values, and constant integers."""
-    for index, node in enumerate(graph.nodes):
-        value, inside = graph.values.get(index), index not in (*graph.inputs, *graph.outputs)
+    ends = {*graph.inputs, *graph.outputs}
+    for index, node in enumerate(ticking(graph.nodes)):
+        value, inside = graph.values.get(index), index not in ends
         if inside and (node.dtype == "bool" or (value is not None and is_discrete(value.dtype))):
             continue
         if node.dtype != "float32":
@@ -94,6 +97,10 @@ class _Flow(Flow):
         return made
 
 
+def _positions(node: Node) -> int:
+    return 0 if node.op == CONSTANT or node.is_note else node.size
+
+
 def _mask_of(flow: _Flow) -> Array | None:
     """An operand that chooses or indexes stands for itself, if it is a constant."""
     if flow.dtype != FLOAT32:
@@ -110,7 +117,7 @@ class _Lowering:
         """Steps of nodes that one node alone reads, which may therefore take them in."""
         self._real = False
         """Inside an op's stages, which have no envelopes of their own."""
-        self._spare_position = sum(node.size for node in graph.nodes if node.op != CONSTANT)
+        self._spare_position = sum(map(_positions, graph.nodes))
 
     def program(self, semantics: Semantics, arithmetic: Arithmetic) -> Program:
         graph, flows = self._graph, list[_Flow]()
@@ -118,6 +125,7 @@ class _Lowering:
         whole = _Flow(self, (graph.input_size,), FLOAT32, 0)
         inputs_seen, position = 0, graph.input_size
         for index, node in enumerate(graph.nodes):
+            tick()
             if node.op == INPUT:
                 flows.append(whole.narrow(0, inputs_seen, node.size).reshape(node.shape))
                 inputs_seen += node.size
@@ -126,7 +134,7 @@ class _Lowering:
             else:
                 with located(graph._label(index)):
                     flows.append(self._node(node, [flows[i] for i in node.inputs], position))
-                position += node.size
+                position += _positions(node)
             if readers[index] > 1:
                 self._private.discard(flows[-1].step)
         self._private.clear()
@@ -136,13 +144,16 @@ class _Lowering:
         ]
         output = flat[0]._op("concat", *flat[1:], axis=0).step
 
+        for index, step in enumerate(self._steps):
+            if step.start < 0:
+                self._steps[index] = step._replace(start=self._spare(step.size))
         live = [index for index in range(len(self._steps)) if index not in self._absorbed]
         new = {old: index for index, old in enumerate(live)}.__getitem__
         steps = (
             step._replace(
                 sources=tuple(map(new, step.sources)), context=tuple(map(new, step.context))
             )
-            for step in map(self._steps.__getitem__, live)
+            for step in map(self._steps.__getitem__, ticking(live))
         )
         return Program(tuple(steps), new(output), semantics, arithmetic)
 
@@ -153,7 +164,21 @@ class _Lowering:
         dtype = op.dtype([operand.dtype for operand in operands], node.attributes)
         if (shape, dtype) != (node.shape, np.dtype(node.dtype)):
             raise InputError("its shape or type does not follow from its operands")
+        if node.is_note:
+            return self._note(op, operands, node.attributes)
         return self.apply(op, operands, node.attributes, position)
+
+    def _note(self, op: Op, operands: list[_Flow], attributes: Attributes) -> _Flow:
+        """It moves no position: it takes over its operand's, and other new steps come last."""
+        first_new, spare = len(self._steps), self._spare_position
+        noted, before = self.apply(op, operands, attributes), operands[0].step
+        self._spare_position = spare
+        self._steps[first_new:] = [step._replace(start=-1) for step in self._steps[first_new:]]
+        if noted.step >= first_new and before > 0:
+            start = self._steps[before].start
+            self._steps[before] = self._steps[before]._replace(start=-1)
+            self._steps[noted.step] = self._steps[noted.step]._replace(start=start)
+        return noted
 
     def apply(
         self, op: Op, operands: Sequence[_Flow], attributes: Attributes, position: int = -1
@@ -161,6 +186,8 @@ class _Lowering:
         """`position` is that of a node of the graph."""
         shape = op.shape([operand.shape for operand in operands], attributes)
         dtype = np.dtype(op.dtype([operand.dtype for operand in operands], attributes))
+        tick()
+        reserve(STEP_BYTES * math.prod(shape))
         values = [operand.constant for operand in operands if operand.constant is not None]
         if len(values) == len(operands) and (op.moves_only or dtype == BOOL or op.name == "where"):
             return _Flow(self, shape, dtype, np.asarray(op.evaluate(values, attributes)))
@@ -211,7 +238,7 @@ class _Lowering:
             if flow.dtype not in (FLOAT32, BOOL):
                 operands.append(Operand(flow.shape, flow.constant))
             elif flow.constant is not None and (sources or not all_constant):
-                operands.append(Operand(flow.shape, flow.constant.astype(self._dtype)))
+                operands.append(Operand(flow.shape, self._as_computed(flow.constant)))
             else:
                 sources.append(self.computed(flow))
                 operands.append(Operand(flow.shape, None, sources[-1]))
@@ -236,6 +263,15 @@ class _Lowering:
         if position >= 0:
             self._private.add(made.step)
         return made
+
+    def _as_computed(self, constant: Array) -> Array:
+        """Read-only, so that a rule can keep it without a copy."""
+        if constant.dtype == self._dtype:
+            return constant
+        reserve(constant.size * self._dtype.itemsize)
+        converted = constant.astype(self._dtype)
+        converted.setflags(write=False)
+        return converted
 
     def literal(self, values: Any, dtype: np.dtype) -> _Flow:
         """A number in an op's definition, such as √½. Only an execution rounds it."""
@@ -266,7 +302,10 @@ class _Lowering:
         """A step that is no node gets a position after those of all the nodes."""
         step = Step(rule, sources, shape, position, context, always_rounds or not self._real)
         if position < 0:
-            step = step._replace(start=self._spare_position)
-            self._spare_position += step.size
+            step = step._replace(start=self._spare(step.size))
         self._steps.append(step)
         return _Flow(self, shape, FLOAT32, len(self._steps) - 1)
+
+    def _spare(self, count: int) -> int:
+        self._spare_position += count
+        return self._spare_position - count

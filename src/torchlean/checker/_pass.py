@@ -187,7 +187,6 @@ class BoundPass:
 
         Throughout, the objective is at least `total` + Σ pending[s]·(step s) in every run.
         """
-        self.budget.tick()
         steps, dtype = self.program.steps, self.program.dtype
         total = np.full(len(box), -self.program.arithmetic.absolute, dtype)
         pending = {last: objective.copy()}
@@ -195,6 +194,7 @@ class BoundPass:
         for index in range(last, -1, -1):
             if index not in pending and index and index not in hints.multipliers:
                 continue
+            self.budget.tick()
             step = steps[index]
             weight = pending.pop(index, None)
             if weight is None:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchlean._meter import ticking
 from torchlean._types import Array, Semantics, Shape
 from torchlean.ops._affine import Affine
-from torchlean.ops._rule import Rule
+from torchlean.ops._rule import STEP_BYTES, Rule
 
 
 class Arithmetic(NamedTuple):
@@ -95,6 +96,13 @@ class Program:
     def width(self) -> int:
         return sum(step.size for step in self.steps)
 
+    @property
+    def nbytes(self) -> int:
+        """About, once its weights' magnitudes and patterns have been made."""
+        affine = (step.rule for step in self.steps if isinstance(step.rule, Affine))
+        weights = sum(part.weights.size for rule in affine for part in rule.parts)
+        return (3 * weights + STEP_BYTES // 8 * self.width) * self.dtype.itemsize
+
     @cached_property
     def allowance(self) -> float:
         """The pass's own rounding, relative to a step's scale (see docs/guarantees.md)."""
@@ -110,7 +118,7 @@ class Program:
     def values(self, points: Array) -> list[Array]:
         """Every step's value at these inputs, with no regard for rounding. It proves nothing."""
         values = [points]
-        for step in self.steps[1:]:
+        for step in ticking(self.steps[1:]):
             value = step.rule.evaluate([values[source] for source in step.sources])
             values.append(np.broadcast_to(value, (len(points), step.size)))
         return values

@@ -15,7 +15,7 @@ from torchlean._errors import InputError, located
 from torchlean._types import Array
 from torchlean.checker._lowering import require_subnormals
 from torchlean.floats._rounding import BINARY32
-from torchlean.ir._graph import Graph
+from torchlean.ir._graph import NOTE, Graph
 from torchlean.ops._curves import LIBM_ERROR, Curve, curve_of
 from torchlean.ops._op import Attributes
 from torchlean.ops._registry import OPS
@@ -95,6 +95,8 @@ def node_ranges(graph: Graph, inputs: Sequence[Interval]) -> list[Ranged]:
 
 def _apply(name: str, operands: Sequence[Ranged], attributes: Attributes) -> Ranged:
     op = OPS[name]
+    if name.startswith(NOTE):  # ranges are those of our own execution, and are finite
+        return operands[0]
     if name in _CHOICES:
         return _CHOICES[name](*operands)
     if name == "cast" and operands[0].dtype == bool:

@@ -1,6 +1,6 @@
 """Replaying a certificate: the one place that can conclude that a property holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from torchlean.checker._certificate import LEAF, REFUTATION, UPPER_BOUND, Certif
 from torchlean.checker._goal import Goal, grouped
 from torchlean.checker._lowering import lower
 from torchlean.checker._pass import BoundPass, both_sides, scatter
+from torchlean.checker._program import Program
 from torchlean.checker._proof import Excerpt, Malformed, Proof, read_hints, read_weights
 from torchlean.ir._graph import Graph, graph_digest
 from torchlean.ir._property import Property, property_digest
@@ -53,16 +54,23 @@ class Replay:
     """Leaves that did not hold, by the first region of their goal, for the search to try again."""
 
 
-def replay(
-    graph: Graph, prop: Property, certificate: Certificate, budget: Budget, every_leaf: bool = False
+def replay_certificate(
+    graph: Graph, prop: Property, certificate: Certificate, budget: Budget
 ) -> Replay:
-    """Stops at the first leaf that fails, unless `every_leaf`."""
     network = lower(graph, certificate.semantics)
     if reason := mismatch(graph, prop, certificate):
         return Replay(False, reason)
+    budget.hold(network.nbytes)
+    return replay(network, prop, certificate._tables, budget, every_leaf=False)
+
+
+def replay(
+    network: Program, prop: Property, tables: Mapping[str, Array], budget: Budget, every_leaf: bool
+) -> Replay:
+    """Stops at the first leaf that fails, unless `every_leaf`."""
     proved, refused = 0, {}
     try:
-        proof = Proof(certificate._tables, network, len(prop._regions))
+        proof = Proof(tables, network, len(prop._regions))
         for group in grouped(prop._regions):
             goal = Goal(network, *prop._regions[group.start : group.stop])
             holds, leaves = _replay_trees(goal, proof, group.start, budget, every_leaf)
@@ -87,10 +95,14 @@ def mismatch(graph: Graph, prop: Property, certificate: Certificate) -> str:
     return ""
 
 
+def case_bytes(program: Program) -> int:
+    return 24 * program.width * program.dtype.itemsize
+
+
 def batch_size(goal: Goal, budget: Budget) -> int:
     program = goal.program
     wanted = max(_BATCH_ELEMENTS // program.width, _MIN_BATCH)
-    return budget.fitting(24 * program.width * program.dtype.itemsize, wanted)
+    return budget.fitting(case_bytes(program), wanted)
 
 
 def _replay_trees(

@@ -1,17 +1,19 @@
 """Replaying a counterexample on the original graph, with no tolerance."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cache, partial
+from functools import cached_property
 
 import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._display import Displayed
+from torchlean._meter import ticking
 from torchlean._types import Array, Semantics, Shape
 from torchlean.checker._boxes import Boxes, each_rounded
 from torchlean.checker._goal import Goal
 from torchlean.checker._lowering import lower
+from torchlean.checker._program import Program
 from torchlean.floats._rounding import BINARY32, BINARY64, Format
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Region
@@ -35,6 +37,10 @@ class Witness(Displayed):
     _shape: Shape = field(repr=False)
     """Of the graph's input, if it has only one."""
 
+    def _as_json(self) -> dict[str, object]:
+        inputs, outputs = self.inputs.tolist(), self.outputs.tolist()
+        return {"inputs": inputs, "outputs": outputs, "robust": self.robust}
+
 
 def inner_box(region: Region, grid: Format) -> tuple[Array, Array]:
     """The floats inside the box; along an axis that holds none, the nearest one."""
@@ -48,7 +54,10 @@ def inner_box(region: Region, grid: Format) -> tuple[Array, Array]:
 class WitnessChecker:
     def __init__(self, graph: Graph, semantics: Semantics, budget: Budget) -> None:
         self._graph, self._semantics, self._budget = graph, semantics, budget
-        self._network = cache(partial(lower, graph))
+
+    @cached_property
+    def network(self) -> Program:
+        return lower(self._graph, self._semantics)
 
     def replay(self, region: Region, near: Array) -> Witness | None:
         """The witness at the admissible input nearest to `near`, if that is one."""
@@ -59,12 +68,12 @@ class WitnessChecker:
         point = point.astype(np.float32 if rounding else np.float64)
         if not np.isfinite(point).all():
             return None
-        exact = tuple(map(Fraction, point.tolist()))
+        exact = tuple(map(Fraction, ticking(point.tolist())))
         if rounding:
             outputs = self._violating_float32_outputs(region, point)
         else:
             # Along an axis that holds no float64, the witness is the decimal itself.
-            exact = tuple(map(min, map(max, exact, region.lower), region.upper))
+            exact = tuple(map(min, map(max, ticking(exact), region.lower), region.upper))
             outputs = self._violating_real_outputs(region._replace(lower=exact, upper=exact))
         if outputs is None:
             return None
@@ -95,7 +104,7 @@ class WitnessChecker:
 
     def _enclose(self, point: Region, semantics: Semantics) -> tuple[bool, bool, Array]:
         """Whether every run at this point is unsafe, whether some may be, and rough outputs."""
-        goal = Goal(self._network(semantics), point)
+        goal = Goal(replace(self.network, semantics=semantics), point)
         bounds = goal.enclose(Boxes.around(point, goal.program), self._budget)
         least, most = (side[0] for side in bounds.bounds[goal.last])
         met, may_be_met = most < 0, ~(least > 0)

@@ -97,8 +97,6 @@ def certify(
 
 
 def _json(found: "Certification") -> str:
-    from torchlean.cli._render import witness_json
-
     names = ("eps", "semantics", "seconds", "clean_accuracy", "certified_accuracy", "verdicts")
     radii = None if found.radii is None else found.radii.tolist()
     return json.dumps(
@@ -106,7 +104,7 @@ def _json(found: "Certification") -> str:
         | {
             "predictions": found.predictions.tolist(),
             "correct": found.correct.tolist(),
-            "witnesses": [witness and witness_json(witness) for witness in found.witnesses],
+            "witnesses": [witness and witness._as_json() for witness in found.witnesses],
             # JSON has no infinity.
             "radii": radii and [radius if radius < math.inf else None for radius in radii],
         }

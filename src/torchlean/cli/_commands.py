@@ -2,16 +2,13 @@
 
 import json
 import math
-from collections import Counter
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from torchlean._defaults import TIMEOUT_SECONDS
-from torchlean._errors import InputError
-from torchlean._files import make_folder, require_writable
+from torchlean._files import require_writable
 from torchlean._progress import progress_line
 from torchlean.cli import _options as options
 from torchlean.cli._tools import Verify
@@ -81,9 +78,13 @@ def verify(
 
         budget = make_budget(timeout, workers, max_memory, device)
         result = verify_within(budget, model, prop, semantics, not no_attack, report)
-    if certificate is not None and result.certificate is not None:
-        result.certificate.save(certificate)
-    click.echo(result_json(result) if as_json else result_text(result, certificate))
+    is_written = False
+    try:
+        if certificate is not None and result.certificate is not None:
+            result.certificate.save(certificate)
+            is_written = True
+    finally:  # a full disk must not cost the verdict
+        click.echo(result_json(result) if as_json else result_text(result, certificate, is_written))
     if picture is not None and (result.witness or result.certificate):
         views.show(result).save(picture)
     return _EXIT_STATUS[result.verdict]
@@ -94,14 +95,24 @@ def verify(
 @options.prop
 @click.argument("certificate", type=options.PATH)
 @click.option("--lean", is_flag=True, help="Use the checker proved in Lean; built on first use.")
-def check(model: Path, prop: Path, certificate: Path, lean: bool) -> int:
+@options.no_timeout
+@options.no_max_memory
+def check(
+    model: Path,
+    prop: Path,
+    certificate: Path,
+    lean: bool,
+    timeout: float | None,
+    max_memory: float | None,
+) -> int:
     """Replay a certificate, without any search.
 
-    Exits with 0 if it is accepted and with 2 if it is rejected.
+    Exits with 0 if it is accepted and with 2 if it is rejected. Reaching a limit is an error.
     """
     from torchlean.api._check import check as check_certificate
 
-    outcome = check_certificate(model, prop, certificate, lean=lean)
+    limits = {"timeout": timeout or math.inf, "max_memory": max_memory or math.inf}
+    outcome = check_certificate(model, prop, certificate, lean=lean, **limits)
     click.echo(f"{'accepted' if outcome.accepted else 'rejected'}\n{outcome.reason}")
     return 0 if outcome.accepted else 2
 
@@ -117,11 +128,24 @@ def check(model: Path, prop: Path, certificate: Path, lean: bool) -> int:
 )
 @options.semantics
 @options.as_json
-def bounds(model: Path, prop: Path, method: "Method", semantics: "Semantics", as_json: bool) -> int:
+@options.no_timeout
+@options.no_max_memory
+def bounds(
+    model: Path,
+    prop: Path,
+    method: "Method",
+    semantics: "Semantics",
+    as_json: bool,
+    timeout: float | None,
+    max_memory: float | None,
+) -> int:
     """Bound each output over the property's input boxes."""
+    from torchlean.api._arguments import make_budget
     from torchlean.api._bounds import property_bounds
 
-    lower, upper = (side.tolist() for side in property_bounds(model, prop, method, semantics))
+    budget = make_budget(timeout or math.inf, max_memory=max_memory or math.inf)
+    found = property_bounds(model, prop, method, semantics, budget)
+    lower, upper = (side.tolist() for side in found)
     if as_json:
         # JSON has no infinity.
         lower, upper = ([x if math.isfinite(x) else None for x in side] for side in (lower, upper))
@@ -130,72 +154,6 @@ def bounds(model: Path, prop: Path, method: "Method", semantics: "Semantics", as
         click.echo(f"Bounds by {method}, in {semantics} semantics:")
         for index, (low, high) in enumerate(zip(lower, upper, strict=True)):
             click.echo(f"  Y_{index} in [{low}, {high}]")
-    return 0
-
-
-@click.command()
-@click.argument("instances", metavar="INSTANCES.csv", type=options.PATH)
-@click.option(
-    "--out",
-    type=options.PATH,
-    required=True,
-    metavar="RESULTS.csv",
-    help="Where to write the results.",
-)
-@click.option("--timeout", type=options.Positive(), metavar="S", help="Replaces each row's own.")
-@options.semantics
-@click.option(
-    "--workers",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Instances at once; one for each core by default.",
-)
-@options.max_memory
-@click.option("--certificates", type=options.PATH, metavar="DIR", help="Where to write the proofs.")
-@click.option("--scheduler", metavar="ADDRESS", help="Of a Dask cluster to run on.")
-def suite(
-    instances: Path,
-    out: Path,
-    timeout: float | None,
-    semantics: "Semantics",
-    workers: int | None,
-    max_memory: float,
-    certificates: Path | None,
-    scheduler: str | None,
-) -> int:
-    """Verify every row of a list.
-
-    A row is onnx,vnnlib,seconds, with paths relative to the list. Exits with 1 if a row ended
-    in an error. If it is stopped, the same command goes on from the rows that are done.
-    """
-    from torchlean._budget import available_cores
-    from torchlean.suite._cluster import run_on_cluster
-    from torchlean.suite._journal import Journal
-    from torchlean.suite._run import run_here
-    from torchlean.suite._solve import Settings
-    from torchlean.suite._tables import read_instances
-
-    rows = [row._replace(timeout=timeout or row.timeout) for row in read_instances(instances)]
-    if certificates is not None:
-        make_folder(certificates)
-    require_writable(out, sparing=[instances])
-    settings = Settings(semantics, max_memory, certificates)
-    journal = Journal(out, rows, settings)
-    waiting = {row: rows[row] for row in journal.waiting()}
-    if scheduler is None:
-        ends = run_here(waiting, settings, workers or available_cores())
-    else:
-        ends = run_on_cluster(scheduler, waiting, settings)
-    with progress_line() as show, closing(ends):
-        for row, outcome in ends:
-            journal.add(row, outcome)
-            show(f"{len(journal.outcomes)} of {len(rows)}", len(journal.outcomes) / len(rows))
-    outcomes = journal.finish()
-    counts = Counter(outcome.verdict for outcome in outcomes)
-    tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in [*_EXIT_STATUS, "error"])
-    click.echo(f"{len(rows)} instances in {semantics} semantics: {tally}. Results are in {out}.")
-    if errors := [outcome.reason for outcome in outcomes if outcome.verdict == "error"]:
-        raise InputError(f"{len(errors)} of {len(rows)} rows failed, the first with: {errors[0]}")
     return 0
 
 

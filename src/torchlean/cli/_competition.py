@@ -30,15 +30,16 @@ def instance(model: Path, prop: Path, result: Path, timeout: float) -> int:
 def _answer(model: Path, prop: Path, seconds: float) -> str:
     from torchlean.api._arguments import make_budget
     from torchlean.api._verify import verify_within
+    from torchlean.cli._query import verify_query
     from torchlean.cli._render import assignment_text
-    from torchlean.formats._query import is_query, read_query
+    from torchlean.formats._query import is_query
 
     budget = make_budget(seconds)
-    query = read_query(prop, model) if is_query(read_text(prop)) else None
-    # Whatever the query declares, a witness is replayed in float32.
-    result = verify_within(
-        budget, query.graph if query else model, query.prop if query else prop, "float32"
-    )
+    if is_query(read_text(prop)):
+        # Whatever the query declares, a witness is replayed in float32.
+        query, result = verify_query(budget, prop, model, "float32")
+    else:
+        query, result = None, verify_within(budget, model, prop, "float32")
     witness = result.witness
     if witness is None:
         return result.verdict

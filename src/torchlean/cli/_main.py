@@ -6,11 +6,12 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from contextlib import redirect_stdout
+from typing import Any, NoReturn, TextIO
 
 import click
 
-from torchlean._errors import InputError, describe
+from torchlean._errors import InputError, describe, printable
 from torchlean.cli._program import torchlean
 
 _INTERRUPTED = 130
@@ -26,11 +27,24 @@ def main(command: click.Command = torchlean, name: str = "torchlean") -> NoRetur
     sys.exit(run(sys.argv[1:], command, name))
 
 
+class _OnlyText:
+    """Names from files reach standard output in many places, and none may steer a terminal."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(printable(text, kept="\n\t"))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def run(
     arguments: Sequence[str], command: click.Command = torchlean, name: str = "torchlean"
 ) -> int:
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), redirect_stdout(_OnlyText(sys.stdout)):
             warnings.simplefilter("always", UserWarning)
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             # Not Click's own handling: its status 2 for a usage error would read as sat.
@@ -48,4 +62,4 @@ def run(
 
 
 def _say(line: str) -> None:
-    click.echo(line, err=True)
+    click.echo(printable(line), err=True)

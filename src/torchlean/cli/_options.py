@@ -36,9 +36,13 @@ max_memory = click.option(
     metavar="GB",
     help="For all workers together.",
 )
+no_timeout = click.option(
+    "--timeout", type=Positive(), metavar="S", help="In seconds; none by default."
+)
+no_max_memory = click.option("--max-memory", type=Positive(), metavar="GB", help="None by default.")
 workers = click.option(
     "--workers",
     type=click.IntRange(1),
     metavar="N",
-    help="Processes; one for each core by default.",
+    help="Processes; by default one for each core that the memory allows.",
 )

@@ -4,10 +4,11 @@ import click
 
 from torchlean.cli._catalogue import EXAMPLES, GROUPS
 from torchlean.cli._certify import certify
-from torchlean.cli._commands import bounds, check, inspect, suite, verify, view
+from torchlean.cli._commands import bounds, check, inspect, verify, view
 from torchlean.cli._contract import contract
 from torchlean.cli._data import data
 from torchlean.cli._example import RUNTIME, split_at_command
+from torchlean.cli._suite import suite
 
 _COMMANDS = verify, check, bounds, certify, suite, inspect, view, data, contract
 _HELP = """\

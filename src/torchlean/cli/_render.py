@@ -18,24 +18,19 @@ if TYPE_CHECKING:
     from torchlean.formats._query import Query
 
 
-def witness_json(witness: Witness) -> dict[str, object]:
-    inputs, outputs = witness.inputs.tolist(), witness.outputs.tolist()
-    return {"inputs": inputs, "outputs": outputs, "robust": witness.robust}
-
-
 def result_json(result: Result) -> str:
-    witness = result.witness and witness_json(result.witness)
+    witness = result.witness and result.witness._as_json()
     names = ("verdict", "semantics", "seconds", "reason")
     return json.dumps({**{name: getattr(result, name) for name in names}, "witness": witness})
 
 
-def result_text(result: Result, certificate: Path | None) -> str:
+def result_text(result: Result, certificate: Path | None, is_written: bool) -> str:
     lines = [result.verdict, result.reason]
     if result.certificate is not None:
         leaves = result.certificate.leaves
         proof = f"The checker accepted a certificate of {leaves:,} case{'s' * (leaves != 1)}"
         kept = f"it is in {certificate}" if certificate else "--certificate FILE keeps it"
-        lines.append(f"{proof}; {kept}.")
+        lines.append(f"{proof}; {kept}." if is_written or not certificate else f"{proof}.")
     elif certificate is not None:
         lines.append(f"There is no proof, so {certificate} was not written.")
     if result.witness is not None:

@@ -37,9 +37,7 @@ def solver() -> None:
 @solver.command()
 @click.argument("query", type=options.PATH)
 @click.option("--network", "networks", multiple=True, metavar="NAME=FILE", help="An ONNX model.")
-@click.option(
-    "--timeout", type=options.Positive(), metavar="S", help="In seconds; none by default."
-)
+@options.no_timeout
 @click.option(
     "--serialise-assignments",
     "folder",
@@ -53,28 +51,26 @@ def verify(
     """Print sat, unsat, unknown or timed-out; after sat, the value of each variable."""
     from torchlean._files import make_folder, write_bytes
     from torchlean.api._arguments import make_budget
-    from torchlean.api._verify import verify_within
+    from torchlean.cli._query import verify_query
     from torchlean.cli._render import assignment_text
     from torchlean.formats._onnx_proto import make_tensor
-    from torchlean.formats._query import read_query
 
     pairs = [item.partition("=")[::2] for item in networks]
     if not all(map(all, pairs)) or len(dict(pairs)) < len(pairs):
         raise InputError("each --network must be NAME=FILE, with a name of its own")
     budget = make_budget(timeout or math.inf)
-    read = read_query(query, {name: Path(file) for name, file in pairs})
-    result = verify_within(budget, read.graph, read.prop, read.semantics)
+    read, result = verify_query(budget, query, {name: Path(file) for name, file in pairs})
     lines: list[str] = ["timed-out" if result.verdict == "timeout" else result.verdict]
-    if result.witness is not None and folder is None:
+    if read and result.witness and folder is None:
         lines.append(assignment_text(read, result.witness))
-    elif result.witness is not None and folder is not None:
+    click.echo("\n".join(lines))
+    click.echo(result.reason, err=True)
+    if read and result.witness and folder is not None:
         make_folder(folder)
         for item, values in read.assignment(result.witness.inputs, result.witness.outputs):
             write_bytes(
                 folder / f"{item.name}.pb", make_tensor(values, item.name).SerializeToString()
             )
-    click.echo("\n".join(lines))
-    click.echo(result.reason, err=True)
     return 0
 
 

@@ -1,7 +1,8 @@
 """Arrays and tables in files. Nothing is unpickled."""
 
 import io
-import math
+import re
+import warnings
 from array import array
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,12 +11,15 @@ import numpy as np
 
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_bytes, read_text, write_artifact
+from torchlean._ranges import one_of
 from torchlean._types import Array
 from torchlean.floats._rounding import BINARY32
-from torchlean.formats._table import table_rows
+from torchlean.formats._table import DECIMAL_MARKS, SEPARATORS, Row, Table
 
 _LARGEST = BINARY32.largest
 _NO_TABLE = "it needs a header and at least one row"
+_MISSING = {"", "?", "-", "--", ".", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "nil"}
+_LIKE_A_NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,' ]*([eE][-+]?\d*)?%?|inf(inity)?)", re.IGNORECASE)
 
 
 def load_npy(path: FilePath, shape: Sequence[int | None] | None = None) -> Array:
@@ -41,27 +45,69 @@ def _fits(found: Sequence[int], wanted: Sequence[int | None]) -> bool:
     return len(found) == len(wanted) and all(want in (None, size) for size, want in pairs)
 
 
-def load_csv(path: FilePath, header: Sequence[str] | None = None) -> Array:
+def load_csv(
+    path: FilePath,
+    header: Sequence[str] | None = None,
+    *,
+    separator: str | None = None,
+    decimal: str | None = None,
+    index: bool | None = None,
+) -> Array:
     """The rows below a header line, as finite float32 numbers.
 
-    `header` names the columns to take, in order. By default, they are all.
+    `header` names the columns to take, in order. By default, they are all. `separator` (a comma, a
+    semicolon or a tab) and `decimal` (a point or a comma) are found from the file unless given;
+    once `decimal` is, the other mark may separate thousands. `index` says whether the first column
+    only labels the rows, as pandas writes it, and is to be left out.
     """
+    for name, value, choices in (
+        ("separator", separator, SEPARATORS),
+        ("decimal", decimal, DECIMAL_MARKS),
+    ):
+        if value is not None:
+            one_of(choices).require(name, value)
     text, numbers = read_text(path), array("f")
     with located(path):
-        rows = table_rows(text)
-        _, names = next(rows, (0, []))
-        if not any(name and math.isnan(_number(name)) for name in names):
-            raise InputError(_NO_TABLE)
-        while not names[-1]:  # a separator at the end of each line
-            names.pop()
-        columns = range(len(names)) if header is None else [_column(n, names) for n in header]
+        table = Table(text, separator, decimal, "decimal={!r}")
+        rows = table.rows()
+        names = _names(next(rows, None))
+        if header is None:
+            _warn_of_doubts(path, names, index)
+        every = range(bool(index), len(names))
+        columns = every if header is None else [_column(name, names) for name in header]
         for line, cells in rows:
             if len(cells) < len(names) or any(cells[len(names) :]):
                 raise InputError(f"line {line} has {len(cells)} cells, and the header {len(names)}")
-            numbers.extend([_value(cells[column], line, names[column]) for column in columns])
+            numbers.extend([_value(table, cells[at], line, names[at]) for at in columns])
         if not numbers:
             raise InputError(_NO_TABLE)
     return np.frombuffer(numbers, np.float32).reshape(-1, len(columns))
+
+
+def _names(first: Row | None) -> list[str]:
+    if first is None:
+        raise InputError(_NO_TABLE)
+    line, names = first
+    if all(name.lower() in _MISSING or _LIKE_A_NUMBER.fullmatch(name) for name in names):
+        raise InputError(f"line {line} holds values, and no names: {_NO_TABLE}")
+    while not names[-1]:  # a separator at the end of each line
+        names.pop()
+    return names
+
+
+def _warn_of_doubts(path: FilePath, names: list[str], index: bool | None) -> None:
+    doubt = ""
+    if index is None and names[0] in ("", "Unnamed: 0"):
+        doubt = (
+            "its first column has no name, and is read as a feature; give index=True if it only "
+            "labels the rows, or index=False to keep it"
+        )
+    elif any(map(_LIKE_A_NUMBER.fullmatch, names)):
+        doubt = (
+            "its first row holds numbers, and is read as names; give them as header= if it is so"
+        )
+    if doubt:
+        warnings.warn(f"{path}: {doubt}", stacklevel=3)
 
 
 def _column(name: str, names: list[str]) -> int:
@@ -70,18 +116,14 @@ def _column(name: str, names: list[str]) -> int:
     return names.index(name)
 
 
-def _number(cell: str) -> float:
+def _value(table: Table, cell: str, line: int, name: str) -> float:
     try:
-        return float(cell)
-    except ValueError:
-        return math.nan
-
-
-def _value(cell: str, line: int, name: str) -> float:
-    if abs(number := _number(cell)) <= _LARGEST:
-        return number
-    missing = "a value is missing; fill it in, or remove the row"
-    cause = missing if cell in ("", "?", "NA") else f"{cell!r} is no finite float32 number"
+        if (number := table.number(cell)) is not None and abs(number) <= _LARGEST:
+            return number
+        missing = "a value is missing; fill it in, or remove the row"
+        cause = missing if cell.lower() in _MISSING else f"{cell!r} is no finite float32 number"
+    except InputError as error:
+        cause = str(error)
     raise InputError(f"line {line}, column {name}: {cause}")
 
 

@@ -10,6 +10,7 @@ import safetensors.numpy
 
 from torchlean._errors import InputError
 from torchlean._limits import MAX_RANK
+from torchlean._meter import reserve
 from torchlean._types import Array
 from torchlean.formats._json import parsed_json, require_version, stamp
 
@@ -39,6 +40,7 @@ def unpack(kind: str, version: int, data: bytes) -> tuple[dict[str, Array], dict
 
 def unpack_any(expected: str, data: bytes) -> tuple[dict[str, Array], dict[str, Any]]:
     """The tables, and the header, which is empty if someone else wrote the file."""
+    reserve(len(data))
     try:
         entries = safetensors.deserialize(data)  # type: ignore[no-untyped-call, unused-ignore]
     except safetensors.SafetensorError:

@@ -7,13 +7,14 @@ import numpy as np
 
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_bytes, write_bytes
+from torchlean._meter import ticking
 from torchlean._types import Array
 from torchlean.formats._checked import CheckedBuilder
 from torchlean.formats._container import as_pairs, pack, unpack
 from torchlean.formats._signatures import SIGNATURES, TYPES, require_valid
-from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node, graph_digest
+from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node, graph_digest, whole_digest
 
-KIND, VERSION = "graph", 1
+KIND, VERSION = "graph", 2
 
 _FIELDS = {INPUT: {"shape", "dtype"}, CONSTANT: {"dtype"}}
 _COMPUTED_FIELDS = {"inputs", "attributes"}
@@ -23,9 +24,15 @@ def write_graph(graph: Graph, path: FilePath) -> None:
     with located(path):
         entries = [_entry(graph, index) for index in range(len(graph.nodes))]
         tables = {str(index): as_pairs(value) for index, value in graph.values.items()}
-        header = {"nodes": entries, "outputs": graph.outputs, "digest": graph_digest(graph)}
+        header = {"nodes": entries, "outputs": graph.outputs, **_digests(graph)}
         _rebuilt(tables, header)  # so that no file is written that cannot be read
-    write_bytes(path, pack(KIND, VERSION, tables, header))
+    # Only notes need the second version, so earlier releases can read any other graph.
+    write_bytes(path, pack(KIND, VERSION if "notes" in header else 1, tables, header))
+
+
+def _digests(graph: Graph) -> dict[str, str]:
+    has_notes = any(node.is_note for node in graph.nodes)
+    return {"digest": graph_digest(graph), **({"notes": whole_digest(graph)} if has_notes else {})}
 
 
 def _entry(graph: Graph, index: int) -> dict[str, Any]:
@@ -50,7 +57,7 @@ def _rebuilt(tables: Mapping[str, Array], header: Mapping[str, Any]) -> Graph:
     if type(entries) is not tuple:
         raise InputError("a damaged graph: its nodes are not a list")
     builder = CheckedBuilder()
-    for index, entry in enumerate(entries):
+    for index, entry in enumerate(ticking(entries)):
         known = type(entry) is dict and type(entry.get("op")) is str
         if not known or not (entry["op"] in SIGNATURES or entry["op"] in _FIELDS):
             raise InputError(f"node {index}: its op is not one that this torchlean knows")
@@ -60,7 +67,7 @@ def _rebuilt(tables: Mapping[str, Array], header: Mapping[str, Any]) -> Graph:
         raise InputError("a damaged graph: it has tensors that belong to no constant")
     with located("the outputs"):
         graph = builder.finish(_earlier(outputs, builder.nodes))
-    if graph_digest(graph) != header.get("digest"):
+    if _digests(graph) != {key: header[key] for key in ("digest", "notes") if key in header}:
         raise InputError("a damaged graph: it does not match its digest")
     return graph
 

@@ -63,6 +63,7 @@ def require_stamp(document: Mapping[str, Any], kind: str, version: int = 1) -> N
     require_version(f"a {found['format']} file", found["version"], version)
 
 
-def require_version(what: str, found: object, known: int) -> None:
-    if type(found) is not int or found != known:
+def require_version(what: str, found: object, newest: int) -> None:
+    if type(found) is not int or not 1 <= found <= newest:
+        known = "1" if newest == 1 else f"1 to {newest}"
         raise InputError(f"{what} of version {found!r}; this torchlean reads version {known}")

@@ -9,10 +9,11 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._limits import MAX_DERIVED_ELEMENTS, MAX_NODES
+from torchlean._meter import reserve, tick, ticking
 from torchlean._types import Array, Shape
 from torchlean.formats._checked import CheckedBuilder
 from torchlean.formats._signatures import require_valid
-from torchlean.ops._builder import Symbol
+from torchlean.ops._builder import Symbol, is_frozen
 from torchlean.ops._indexing import slice_ranges
 from torchlean.ops._op import normal_axis
 from torchlean.ops._registry import OPS
@@ -33,6 +34,23 @@ class OnnxBuilder(CheckedBuilder):
     def __init__(self) -> None:
         super().__init__()
         self._room = MAX_DERIVED_ELEMENTS
+        self._wide: dict[int, int] = {}
+
+    def widened(self, index: int) -> int:
+        """A float16 node in float32; as it was before `narrowed`, if it comes from there."""
+        if self.nodes[index].dtype == "float16" and index not in self._wide:
+            value = self.values.get(index)
+            self._wide[index] = (
+                self.apply("cast", [index], to="float32")
+                if value is None
+                else self.constant(value.astype(np.float32), self.nodes[index].name)
+            )
+        return self._wide.get(index, index)
+
+    def narrowed(self, index: int) -> int:
+        narrow = self.apply("cast", [index], to="float16")
+        self._wide[narrow] = index
+        return narrow
 
     def stored(self, value: Array, name: str = "") -> int:
         """A constant whose elements are in the file."""
@@ -52,9 +70,11 @@ class OnnxBuilder(CheckedBuilder):
 
     def constant(self, value: Array, name: str = "") -> int:
         self.spend(value.size)
+        reserve(0 if is_frozen(value) else value.nbytes)
         return super().constant(value, name or self.reading)
 
     def apply(self, op_name: str, inputs: Sequence[int], name: str = "", **attributes: Any) -> int:
+        tick()
         if len(self.nodes) >= MAX_NODES:
             raise InputError(f"the model has more than {MAX_NODES:,} nodes")
         if all(index in self.values for index in inputs):
@@ -63,7 +83,10 @@ class OnnxBuilder(CheckedBuilder):
             types = [value.dtype for value in values]
             exact = all(map(is_discrete, types)) and is_discrete(op.dtype(types, attributes))
             if exact or op.moves_only:
-                self.require_room(math.prod(op.shape([v.shape for v in values], attributes)))
+                self.require_room(
+                    size := math.prod(op.shape([v.shape for v in values], attributes))
+                )
+                reserve(size * values[0].itemsize)
             if exact:
                 with np.errstate(divide="raise", over="ignore"):
                     return self.constant(np.asarray(op.evaluate(values, attributes)))
@@ -132,7 +155,8 @@ class Call:
         if self.has(position):
             values = self.integer_value(position)
             self.builder.spend(_LISTED_COST * values.size)
-            return [int(item) for item in values.ravel()]
+            reserve(_LISTED_COST * values.nbytes)
+            return [int(item) for item in ticking(values.ravel())]
         if default is not None and attribute not in self.attributes:
             return list(default)
         return list(self.attribute(attribute))

@@ -13,6 +13,7 @@ from functools import partial, reduce
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._meter import reserve
 from torchlean.formats._onnx_call import Call, Reader
 from torchlean.formats._onnx_layout import LAYOUT_READERS
 from torchlean.formats._onnx_proto import element_type
@@ -39,8 +40,6 @@ _EPSILON = float(np.float32(1e-5))
 def _operands(call: Call, count: int) -> list[int]:
     if "axis" in call.attributes:
         raise InputError("broadcasting along 'axis', from before opset 7, is not supported")
-    if len(call.inputs) > count:
-        raise InputError(f"more than {count} inputs are not supported")
     return [call.input(position) for position in range(count)]
 
 
@@ -93,7 +92,15 @@ def _clip(call: Call) -> int:
         for at, name, op in ((1, "min", "clamp_min"), (2, "max", "clamp_max"))
         if call.has(at) or name in call.attributes
     ]
-    return reduce(lambda x, limit: call.emit(limit[0], x, limit[1]), limits, call.input(0))
+    clipped = reduce(lambda x, limit: call.emit(limit[0], x, limit[1]), limits, call.input(0))
+    # A limit that is left out is the largest finite number.
+    is_open = len(limits) < 2 and call.dtype().kind == "f"
+    return call.emit("note_saturated", clipped) if is_open else clipped
+
+
+def _sign(call: Call) -> int:
+    sign = call.symbol().sign().index
+    return call.emit("note_nan", sign, call.input(0)) if call.dtype().kind == "f" else sign
 
 
 def _extreme(op: str) -> Reader:
@@ -168,9 +175,12 @@ def _gemm(call: Call) -> int:
     alpha, beta = (float(call.attributes.get(name, 1)) for name in ("alpha", "beta"))
     if not math.isfinite(alpha + beta):
         raise InputError("alpha or beta is NaN or infinite")
+    bias = call.builder.values.get(call.input(2)) if call.has(2) else None
+    # With beta = 0 it is not read, and a graph that holds a NaN cannot be bounded.
+    is_junk = beta == 0 and bias is not None and not np.isfinite(bias).all()
     return call.emit(
         "gemm",
-        *map(call.input, range(3 if call.has(2) else 2)),
+        *map(call.input, range(3 if call.has(2) and not is_junk else 2)),
         alpha=alpha,
         beta=beta,
         transpose_a=bool(call.attributes.get("transA")),
@@ -205,7 +215,8 @@ def _cast(call: Call) -> int:
 
 def _range(call: Call) -> int:
     start, stop, step = (call.integer_value(position).item() for position in range(3))
-    call.builder.require_room(len(range(start, stop, step)))
+    call.builder.require_room(count := len(range(start, stop, step)))
+    reserve(count * call.dtype().itemsize)
     return call.constant(np.arange(start, stop, step, dtype=call.dtype()))
 
 
@@ -225,7 +236,8 @@ def _reduce_prod(call: Call) -> int:
     if not axes and call.attributes.get("noop_with_empty_axes"):
         return call.input(0)
     keep = bool(call.attributes.get("keepdims", 1))
-    return call.constant(np.prod(call.integer_value(0), tuple(axes) or None, keepdims=keep))
+    factors = call.integer_value(0)
+    return call.constant(np.prod(factors, tuple(axes) or None, factors.dtype, keepdims=keep))
 
 
 READERS: dict[str, Reader] = {
@@ -264,9 +276,17 @@ READERS: dict[str, Reader] = {
     "ReduceSum": _reduction("sum"),
     "Resize": read_resize,
     "Shape": _shape,
-    "Sign": lambda call: call.symbol().sign().index,
+    "Sign": _sign,
     "Size": lambda call: call.constant(np.int64(math.prod(call.shape()))),
     "Softmax": _softmax("softmax"),
     "Upsample": read_resize,
     "Where": _where,
 }
+ROUNDING = frozenset(
+    {"Add", "Div", "Gemm", "MatMul", "Mul", "Pow", "Reciprocal", "Sub", "ReduceMean", "ReduceSum"}
+    | {"Cos", "Elu", "Erf", "Exp", "Gelu", "LeakyRelu", "Log", "Sigmoid", "Sin", "Softplus"}
+    | {"Sqrt", "Tanh", "BatchNormalization", "LayerNormalization", "LogSoftmax", "Softmax"}
+    | {"AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "Resize", "Upsample"}
+    | RECURRENT_READERS.keys()
+)
+"""The ops that compute new floats."""

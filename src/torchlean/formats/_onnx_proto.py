@@ -3,7 +3,11 @@
 import functools
 import importlib.machinery
 import importlib.util
+import math
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +15,8 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from torchlean._errors import InputError
+from torchlean._limits import MAX_SIZE
+from torchlean._meter import reserve
 from torchlean._types import Array
 
 # TensorProto.DataType: the NumPy type, and the field that holds values not stored as raw bytes.
@@ -50,6 +56,7 @@ def messages() -> Any:
 
 
 def parse_model(data: bytes) -> Any:
+    reserve(len(data))
     try:
         model = messages().ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError):
@@ -86,53 +93,70 @@ def make_attribute(name: str, value: Any) -> Any:
     return messages().AttributeProto(name=name, type=code, **{field: stored(value)})
 
 
-def _external_bytes(tensor: Any, folder: Path | None) -> bytes:
-    entries = {entry.key: entry.value for entry in tensor.external_data}
-    name = entries.get("location", "")
-    if folder is None:
-        raise InputError(
-            "weights in an external file are supported only for initializers of a file"
-        )
-    try:
-        offset, length = int(entries.get("offset", 0)), int(entries.get("length", -1))
-        path = (folder / name).resolve()
-        if not path.is_relative_to(folder.resolve()):
+def external_file(tensor: Any, folder: Path) -> Path:
+    """Its path may not leave the folder. A link there may, as in a model hub's cache."""
+    name = next((entry.value for entry in tensor.external_data if entry.key == "location"), "")
+    with _reading(name):
+        base = folder.resolve()
+        path = Path(os.path.normpath(base / name))
+        if not (path.is_relative_to(base) or path.resolve().is_relative_to(base)):
             raise InputError(f"its weights are in '{name}', outside the model's folder")
         if not path.is_file():
             raise InputError(f"its weights are in '{name}', which is not a file beside the model")
-        with path.open("rb") as file:
-            file.seek(offset)
-            return bytes(file.read(min(length, path.stat().st_size)))
+    return path
+
+
+@contextmanager
+def _reading(name: object) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (OSError, ValueError, TypeError, OverflowError, RuntimeError):
         raise InputError(f"its weights cannot be read from {name!r}") from None
 
 
+def _external_bytes(tensor: Any, folder: Path | None, size: int) -> bytes:
+    if folder is None:
+        raise InputError(
+            "weights in an external file are supported only for initializers of a file"
+        )
+    path = external_file(tensor, folder)
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    with _reading(path.name), path.open("rb") as file:
+        file.seek(int(entries.get("offset", 0)))
+        length = min(int(entries.get("length", size)), size + 1, path.stat().st_size)
+        reserve(length)
+        return bytes(file.read(length))
+
+
 def tensor_value(tensor: Any, folder: Path | None = None) -> Array:
-    """`folder` is the model's, and the only place from which external weights are read."""
-    raw = tensor.raw_data if tensor.HasField("raw_data") else None
-    if tensor.data_location == tensor.EXTERNAL:
-        raw = _external_bytes(tensor, folder)
+    """Read-only. `folder` is the model's, and external weights are looked for there."""
     dtype = element_type(tensor.data_type)
+    size = math.prod(tensor.dims) * dtype.itemsize
+    raw = None
+    if tensor.data_location == tensor.EXTERNAL:
+        raw = _external_bytes(tensor, folder, size)
+    elif tensor.HasField("raw_data"):
+        reserve(min(size, MAX_SIZE))
+        raw = tensor.raw_data
     try:
         if min(tensor.dims, default=0) < 0:
             raise ValueError
         if raw is not None:
-            flat = np.frombuffer(raw, dtype.newbyteorder("<")).astype(dtype)
+            flat = np.frombuffer(raw, dtype.newbyteorder("<")).astype(dtype, copy=False)
         elif dtype == np.float16:
             flat = np.array(tensor.int32_data, np.uint16).view(dtype)
         else:
             flat = np.array(getattr(tensor, _TYPES[tensor.data_type][1]), dtype)
+        flat.setflags(write=False)
         return flat.reshape(tuple(tensor.dims))
     except (ValueError, OverflowError):
         raise InputError(f"its data does not fill its shape {list(tensor.dims)}") from None
 
 
 def attribute_value(attribute: Any) -> Any:
-    field = _ATTRIBUTE_FIELDS.get(attribute.type)
-    if field is None:
-        raise InputError(f"the attribute '{attribute.name}' has a type that is not supported")
+    field = _ATTRIBUTE_FIELDS[attribute.type]
     value = getattr(attribute, field)
     if field == "t":
         return tensor_value(value)

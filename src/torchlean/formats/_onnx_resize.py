@@ -31,8 +31,8 @@ def read_resize(call: Call) -> int:
     if call.text("keep_aspect_ratio_policy", "stretch") != "stretch":
         raise InputError("keep_aspect_ratio_policy is not supported")
     layout = "asymmetric" if old else call.text("coordinate_transformation_mode", "half_pixel")
-    x = call.symbol()
-    for axis, (size, scale) in _targets(call, old).items():
+    x, targets = call.symbol(), _targets(call, old)
+    for axis, (size, scale) in targets.items():
         before = x.shape[axis]
         require_shape((*x.shape[:axis], size, *x.shape[axis + 1 :]))
         if (size, scale) == (before, 1):
@@ -41,6 +41,7 @@ def read_resize(call: Call) -> int:
             raise InputError(f"it resizes an axis to {size:,}, and the limit is {MAX_RESIZED:,}")
         alpha, beta = _line(layout, before, size, scale)
         if mode == "linear":
+            _require_one_reading(call, targets, layout, axis, moves=before > 1)
             x = x._op("interpolate", axis=axis, rows=size, alpha=float(alpha), beta=float(beta))
             continue
         rule = (
@@ -54,8 +55,27 @@ def read_resize(call: Call) -> int:
         rounded = _float32_places(layout, before, size, scale).tolist()
         if picks != [min(max(_NEAREST[rule](Fraction(p)), 0), before - 1) for p in rounded]:
             raise InputError("which element is nearest depends on how a runtime rounds the scale")
+        _require_one_reading(call, targets, layout, axis, moves=picks != list(range(before)))
         x = x._op("take", axis=axis, indices=tuple(picks), index_shape=(size,))
     return x.index
+
+
+def _require_one_reading(
+    call: Call, targets: dict[int, tuple[int, Fraction]], layout: str, axis: int, moves: bool
+) -> None:
+    """`moves` says whether, by ONNX's formula, the axis comes out other than it went in."""
+    shape, (size, scale) = call.shape(), targets[axis]
+    if layout == "align_corners":
+        # ONNX's formula takes the length before it is cut to a whole number.
+        is_open = (
+            shape[axis] > 1 and size > 1 and np.float32(shape[axis]) * np.float32(scale) != size
+        )
+        cause = "with align_corners, a scale that gives no whole length"
+    else:
+        is_open = moves and all(shape[at] == length for at, (length, _) in targets.items())
+        cause = "a scale other than 1 that leaves the shape as it is"
+    if is_open and not call.has(3):
+        raise InputError(f"runtimes differ on {cause}; give the sizes instead of the scales")
 
 
 def _targets(call: Call, old: bool) -> dict[int, tuple[int, Fraction]]:

@@ -154,6 +154,8 @@ WRITERS: dict[str, Writer] = {
     "normalize": lambda s: s.add(
         "LayerNormalization", *s.inputs, axis=s["axes"][0], epsilon=float(s["eps"])
     ),
+    "note_nan": lambda s: s.add("Sign", s.inputs[1]),
+    "note_saturated": _direct("Clip"),
     "place": lambda s: s.add("Pad", s.inputs[0], _pads(padding_of(s.node.attributes)), s.inputs[1]),
     "remainder": lambda s: s.add("Mod", *s.inputs, fmod=s.node.dtype.startswith("float")),
     "reshape": _with_argument("Reshape", "shape"),

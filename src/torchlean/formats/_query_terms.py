@@ -18,6 +18,7 @@ import numpy as np
 
 from torchlean._errors import InputError, located
 from torchlean._limits import MAX_DISJUNCTS
+from torchlean._meter import tick, ticking
 from torchlean._types import Array, Semantics, Shape
 from torchlean.floats._rounding import BINARY32
 from torchlean.formats._sexpr import Expression, show
@@ -96,6 +97,7 @@ class Assertions:
         """The comparisons of inputs and numbers that hold throughout, before outputs are known."""
         pending = list(self._assertions)
         while pending:
+            tick()
             line, formula = pending.pop()
             match formula:
                 case ("and", *parts):
@@ -130,6 +132,7 @@ class Assertions:
         raise InputError(f"expected a comparison, 'and' or 'or': {show(formula)}")
 
     def _atom(self, text: str) -> str:
+        tick()
         match = _ELEMENT.fullmatch(text)
         if match is None:
             fraction_of(text)  # raises unless it is a number
@@ -209,7 +212,7 @@ def _collected(
     terms: Sequence[tuple[tuple[str, ...], Fraction]],
 ) -> dict[tuple[str, ...], Fraction]:
     total: dict[tuple[str, ...], Fraction] = {}
-    for names, coefficient in terms:
+    for names, coefficient in ticking(terms):
         total[names] = moderate(total.get(names, 0) + coefficient)
     return total
 
@@ -220,7 +223,7 @@ def _multiplied(
     if len(one) * len(other) > MAX_DISJUNCTS:
         raise InputError(f"a product expands to more than {MAX_DISJUNCTS:,} terms")
     pairs = itertools.product(one.items(), other.items())
-    return _collected([(tuple(sorted(a + b)), c * d) for (a, c), (b, d) in pairs])
+    return _collected([(tuple(sorted(a + b)), c * d) for (a, c), (b, d) in ticking(pairs)])
 
 
 def _ratio(value: Fraction) -> Expression:

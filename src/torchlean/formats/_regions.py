@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from torchlean._errors import InputError
 from torchlean._limits import MAX_EXPANDED_COMPARISONS
+from torchlean._meter import ticking
 from torchlean.ir._property import Clause, Constant, Constraint, Property, Region
 
 
@@ -28,8 +29,8 @@ class _Conjunction(NamedTuple):
 
     def joined(self, constraints: Conjunction) -> "_Conjunction":
         lower, upper, rest = dict(self.lower), dict(self.upper), list(self.rest)
-        for constraint in constraints:
-            side = _box_side(constraint)
+        for constraint in ticking(constraints):
+            side = box_side(constraint)
             if side is not None:
                 ends, tighter = (upper, min) if side.is_upper else (lower, max)
                 known = ends.get(side.input)
@@ -52,7 +53,7 @@ class _Conjunction(NamedTuple):
         )
 
 
-def _box_side(constraint: Constraint | Side) -> Side | None:
+def box_side(constraint: Constraint | Side) -> Side | None:
     if isinstance(constraint, Side):
         return constraint
     terms, bound, strict = constraint
@@ -87,9 +88,9 @@ def build_property(
     """The property `common and (choices[0] or choices[1] or ...)`."""
     shared = _Conjunction({}, {}, ()).joined(common)
     in_shared_box, regions = [], []
-    own_box = [any(map(_box_side, choice)) for choice in choices]
+    own_box = [any(map(box_side, choice)) for choice in ticking(choices)]
     require_few_comparisons(len(choices) * len(shared.rest) + 2 * inputs * sum(own_box))
-    for choice, has_own in zip(choices, own_box, strict=True):
+    for choice, has_own in ticking(zip(choices, own_box, strict=True)):
         if has_own:
             conjunction = shared.joined(choice)
             regions.append(Region(*conjunction.box(inputs, input_name), (conjunction.rest,)))

@@ -1,15 +1,18 @@
 """S-expressions with line numbers."""
 
 import functools
+import itertools
 import re
 from collections.abc import Iterator
 from typing import TypeAlias
 
 from torchlean._errors import InputError
 from torchlean._limits import MAX_DEPTH
+from torchlean._meter import tick
 
 Expression: TypeAlias = "str | tuple[Expression, ...]"
 
+_RUN = 4096
 _ATOM = r'[^\s();"|]+'
 # Nearly all of a large file is comparisons of two atoms, so each of those is one token.
 _TOKEN = re.compile(
@@ -22,7 +25,7 @@ def parse_expressions(text: str) -> Iterator[tuple[int, tuple[Expression, ...]]]
     stack: list[list[Expression]] = []
     line = start = 1
     triple = functools.cache(lambda token: tuple(token[1:-1].split(" ")))
-    for token in _TOKEN.findall(text):
+    for token in itertools.chain.from_iterable(_token_runs(text)):
         if token[0] == "(" and token != "(":
             if stack:
                 stack[-1].append(triple(token))
@@ -50,6 +53,13 @@ def parse_expressions(text: str) -> Iterator[tuple[int, tuple[Expression, ...]]]
             yield start, tuple(stack.pop())
     if stack:
         raise InputError(f"line {start}: '(' is never closed")
+
+
+def _token_runs(text: str) -> Iterator[list[str]]:
+    matches = _TOKEN.finditer(text)
+    while run := [match[0] for match in itertools.islice(matches, _RUN)]:
+        tick()
+        yield run
 
 
 def show(expression: Expression) -> str:

@@ -48,15 +48,16 @@ def _record(*tests: Test) -> Test:
 
 _NATURAL, _POSITIVE, _SIGNED = _integer(0), _integer(1), _integer(-MAX_SIZE)
 _ATTRIBUTES: dict[str, Test] = {
-    **dict.fromkeys(["alpha", "beta"], _number),
+    **dict.fromkeys(["alpha", "beta", "limit"], _number),
+    **dict.fromkeys(["eps", "roundings", "constants"], lambda value: _number(value) and value >= 0),
     **dict.fromkeys(["transpose_a", "transpose_b"], lambda value: type(value) is bool),
-    **dict.fromkeys(["axis", "k"], _NATURAL),
+    **dict.fromkeys(["axis", "k", "rank"], _NATURAL),
     **dict.fromkeys(["groups", "rows"], _POSITIVE),
     **dict.fromkeys(["axes", "shape", "index_shape"], _each(_NATURAL)),
     **dict.fromkeys(["kernel", "stride", "dilation", "size"], _each(_POSITIVE)),
     "approximate": lambda value: value in ("none", "tanh"),
-    "eps": lambda value: _number(value) and value >= 0,
     "indices": _each(_SIGNED, math.inf),
+    "kernel_name": lambda value: type(value) is str,
     "padding": _each(_record(_NATURAL, _NATURAL)),
     "ranges": _each(_record(_NATURAL, _NATURAL, _SIGNED)),
     "to": lambda value: value in TYPES,
@@ -204,6 +205,11 @@ _ROWS = {
     ),
     "avg_pool max_pool": Signature([1], "f", f"kernel {_GEOMETRY}", _windowed),
     "max_pool_backward": Signature([3], "f", f"kernel {_GEOMETRY}", _pooled_backward),
+    "note_error": Signature([2, 3], "f", "rank roundings constants"),
+    "note_ceiling": Signature([2], "f", "limit"),
+    "note_uncovered": Signature([1], "f", "kernel_name"),
+    "note_nan": Signature([2], "f"),
+    "note_saturated": Signature([1], "f"),
 }
 SIGNATURES = {op: signature for ops, signature in _ROWS.items() for op in ops.split()}
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from typing import TypeAlias
@@ -11,9 +11,22 @@ from typing import TypeAlias
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_text
 from torchlean._limits import MAX_DIGITS, MAX_DISJUNCTS, MAX_MAGNITUDE
-from torchlean.formats._regions import Conjunction, Side, build_property, require_few_comparisons
+from torchlean._meter import tick, ticking
+from torchlean.formats._literals import (
+    Number,
+    covering_constraint,
+    nominal_constraint,
+    rounds_outward_past,
+)
+from torchlean.formats._regions import (
+    Conjunction,
+    Side,
+    box_side,
+    build_property,
+    require_few_comparisons,
+)
 from torchlean.formats._sexpr import Expression, parse_expressions, show
-from torchlean.ir._property import Constant, Constraint, Property, Variable
+from torchlean.ir._property import Constraint, Property, Variable, property_digest
 
 _MAX_BITS = 4 * MAX_DIGITS
 
@@ -29,10 +42,12 @@ SOLVER_COMMANDS = {
     "exit",
 }
 _OPPOSITE = {"<=": ">", "<": ">=", ">=": "<", ">": "<=", "=": "!=", "==": "!=", "!=": "="}
-_ZERO, _ONE = Constant.of(Fraction(0)), Constant.of(Fraction(1))
+_ZERO, _ONE = Number.literal(Fraction(0)), Number.literal(Fraction(1))
 
 # The key None holds the constant term.
-Linear: TypeAlias = dict[Variable | None, Constant]
+Linear: TypeAlias = dict[Variable | None, Number]
+Commands: TypeAlias = Iterable[tuple[int, tuple[Expression, ...]]]
+"""Each with its line."""
 
 
 def read_vnnlib(path: FilePath) -> Property:
@@ -41,17 +56,24 @@ def read_vnnlib(path: FilePath) -> Property:
         return parse_vnnlib(text)
 
 
-def parse_vnnlib(text: str) -> Property:
-    return property_of(parse_expressions(text), "X_{}".format)
+def parse_vnnlib(text: str, numbers: Mapping[str, Number] | None = None) -> Property:
+    """`numbers` are what further atoms of the text stand for."""
+    reader = _Reader(numbers or {}, rounding=True)
+    prop = _read(reader, parse_expressions(text), "X_{}".format)
+    if not reader.compounded:
+        return prop
+    nominal = _read(_Reader(numbers or {}, rounding=False), parse_expressions(text), "X_{}".format)
+    return prop._known_by(property_digest(nominal))
 
 
-def property_of(
-    commands: Iterable[tuple[int, tuple[Expression, ...]]], input_name: Callable[[int], str]
-) -> Property:
-    """From commands, each with its line."""
-    reader = _Reader()
+def property_of(commands: Commands, input_name: Callable[[int], str]) -> Property:
+    """Of commands whose arithmetic on literals is meant exactly."""
+    return _read(_Reader({}, rounding=False), commands, input_name)
+
+
+def _read(reader: "_Reader", commands: Commands, input_name: Callable[[int], str]) -> Property:
     assertions = []
-    for line, command in commands:
+    for line, command in ticking(commands):
         try:
             match command:
                 case ("declare-const", str(name), sort) | ("declare-fun", str(name), (), sort):
@@ -73,7 +95,10 @@ def property_of(
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, numbers: Mapping[str, Number], rounding: bool) -> None:
+        self._numbers, self._rounding = numbers, rounding
+        self.compounded = False
+        """Some drift has come out above the nominal one."""
         self._variables: dict[str, Variable] = {}
         self._expanded = 0
         # Large files repeat the same few comparisons in thousands of disjuncts.
@@ -103,6 +128,7 @@ class _Reader:
         return self._formula(expression, holds)
 
     def _formula(self, expression: Expression, holds: bool) -> list[Conjunction]:
+        tick()
         match expression:
             case "true" | "false":
                 always = (expression == "true") == holds
@@ -133,7 +159,7 @@ class _Reader:
             # Over the whole file, since each of many small formulas may expand.
             self._expanded += sum(count // len(p) * sum(len(c) or 1 for c in p) for p in parts)
             require_few_comparisons(self._expanded)
-        return [tuple(itertools.chain(*choice)) for choice in itertools.product(*parts)]
+        return [tuple(itertools.chain(*choice)) for choice in ticking(itertools.product(*parts))]
 
     def _compare(self, relation: str, left: Expression, right: Expression) -> list[Conjunction]:
         if relation in ("=", "=="):
@@ -156,18 +182,31 @@ class _Reader:
         if not strict and (side := self._side(left, right, True) or self._side(right, left, False)):
             return side
         difference = _sum([self._linear(left), _negated(self._linear(right))])
-        for constant in difference.values():
-            _require_moderate(constant)
-        bound = difference.pop(None, _ZERO).negated()
-        terms = sorted((v, c) for v, c in difference.items() if v is not None and c != _ZERO)
-        return Constraint(tuple(terms), bound, strict)
+        for number in difference.values():
+            _require_moderate(number)
+        bound = difference.get(None, _ZERO).negated()
+        terms = {variable: c for variable, c in difference.items() if variable is not None}
+        nominal = nominal_constraint(terms, bound, strict)
+        covering = covering_constraint(terms, bound, strict) if self._rounding else nominal
+        if covering == nominal:
+            return nominal
+        side = box_side(nominal)
+        if side and side.says_all and covering.terms == nominal.terms:
+            is_unit = abs(nominal.terms[0][1].value) == 1
+            if is_unit and rounds_outward_past(bound):
+                return nominal
+        self.compounded = True
+        return covering
 
     def _linear(self, expression: Expression) -> Linear:
+        tick()
         match expression:
+            case str(name) if name in self._numbers:
+                return {None: self._numbers[name]}
             case str(name) if name in self._variables:
                 return {self._variables[name]: _ONE}
             case str(text):
-                return {None: Constant.of(fraction_of(text))}
+                return {None: Number.literal(fraction_of(text))}
             case ("+", *operands) if operands:
                 return _sum([self._linear(operand) for operand in operands])
             case ("-", operand):
@@ -181,9 +220,10 @@ class _Reader:
                         result, factor = factor, result
                     if list(factor) != [None]:
                         raise InputError(f"only linear terms are supported: {show(expression)}")
-                    scale = Constant.times if operator == "*" else Constant.over
+                    scale = Number.times if operator == "*" else Number.over
                     result = {
-                        v: _require_moderate(scale(c, factor[None])) for v, c in result.items()
+                        v: _require_moderate(scale(c, factor[None]))
+                        for v, c in ticking(result.items())
                     }
                 return result
         raise InputError(f"expected a number, a variable or arithmetic: {show(expression)}")
@@ -199,9 +239,9 @@ def fraction_of(text: str) -> Fraction:
     return Fraction(Decimal(text))
 
 
-def _require_moderate(constant: Constant) -> Constant:
-    moderate(constant.value, constant.drift)
-    return constant
+def _require_moderate(number: Number) -> Number:
+    moderate(*number.nominal)
+    return number
 
 
 def moderate(value: Fraction, drift: Fraction | int = 0) -> Fraction:
@@ -214,14 +254,14 @@ def moderate(value: Fraction, drift: Fraction | int = 0) -> Fraction:
 
 
 def _negated(linear: Linear) -> Linear:
-    return {variable: constant.negated() for variable, constant in linear.items()}
+    return {variable: number.negated() for variable, number in linear.items()}
 
 
 def _sum(linears: list[Linear]) -> Linear:
     total: Linear = {}
-    for variable, constant in (item for linear in linears for item in linear.items()):
+    for variable, number in ticking(item for linear in linears for item in linear.items()):
         known = total.get(variable)
-        total[variable] = constant if known is None else _require_moderate(known.plus(constant))
+        total[variable] = number if known is None else _require_moderate(known.plus(number))
     return total
 
 

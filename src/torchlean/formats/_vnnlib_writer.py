@@ -19,15 +19,20 @@ def format_vnnlib(prop: Property) -> str:
 
 
 def format_number(value: Fraction) -> str:
-    """Exactly: as a decimal if there is one."""
+    words = literals_of(value)
+    return words[0] if len(words) == 1 else f"(/ {' '.join(words)})"
+
+
+def literals_of(value: Fraction) -> list[str]:
+    """Exactly: a decimal if there is one, and else a numerator and a denominator."""
     with localcontext() as context:
         context.prec = value.numerator.bit_length() + value.denominator.bit_length()
         context.traps[Inexact] = True
         try:
             text = format(Decimal(value.numerator) / value.denominator, "f")
         except Inexact:
-            return f"(/ {value.numerator}.0 {value.denominator}.0)"
-    return text if "." in text else text + ".0"
+            return [f"{value.numerator}.0", f"{value.denominator}.0"]
+    return [text if "." in text else text + ".0"]
 
 
 def _any(conjunctions: list[list[str]]) -> str:

@@ -4,16 +4,21 @@ import hashlib
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from torchlean._display import Displayed
 from torchlean._errors import InputError
+from torchlean._meter import ticking
 from torchlean._types import Array, Shape
 
 INPUT = "input"
 CONSTANT = "constant"
+NOTE = "note_"
+"""How the names of the ops of `ops/_notes.py` start."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +36,10 @@ class Node:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def is_note(self) -> bool:
+        return self.op.startswith(NOTE)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph(Displayed):
@@ -44,7 +53,7 @@ class Graph(Displayed):
     values: Mapping[int, Array]
 
     def __post_init__(self) -> None:
-        for index, node in enumerate(self.nodes):
+        for index, node in enumerate(ticking(self.nodes)):
             if not all(0 <= parent < index for parent in node.inputs):
                 raise InputError(f"node {index} ({node.op}) reads a node that is not before it")
             if (node.op == CONSTANT) != (index in self.values):
@@ -82,13 +91,33 @@ class Graph(Displayed):
         return sum(self.nodes[index].size for index in self.outputs)
 
 
+def without_notes(graph: Graph) -> Graph:
+    if not any(node.is_note for node in graph.nodes):
+        return graph
+    nodes, new = list[Node](), list[int]()
+    for node in ticking(graph.nodes):
+        if node.is_note:
+            new.append(new[node.inputs[0]])
+        else:
+            new.append(len(nodes))
+            nodes.append(replace(node, inputs=tuple(new[parent] for parent in node.inputs)))
+    values = {new[index]: value for index, value in graph.values.items()}
+    return Graph(tuple(nodes), tuple(new[index] for index in graph.outputs), values)
+
+
 def graph_digest(graph: Graph) -> str:
     """SHA-256 of what the graph computes, without its names. Stored certificates depend on it."""
-    structure = [
-        [node.op, node.inputs, node.shape, node.dtype, dict(node.attributes)]
-        for node in graph.nodes
-    ]
-    digest = hashlib.sha256(json.dumps([structure, graph.outputs], sort_keys=True).encode())
-    for _, value in sorted(graph.values.items()):
-        digest.update(value.astype(value.dtype.newbyteorder("<")).tobytes())
+    return whole_digest(without_notes(graph))
+
+
+def whole_digest(graph: Graph) -> str:
+    """The same, with its notes."""
+    described = (
+        json.dumps([n.op, n.inputs, n.shape, n.dtype, dict(n.attributes)], sort_keys=True)
+        for n in ticking(graph.nodes)
+    )
+    digest = hashlib.sha256(f"[[{', '.join(described)}], {json.dumps(graph.outputs)}]".encode())
+    for _, value in ticking(sorted(graph.values.items())):
+        flat = np.ravel(value.astype(value.dtype.newbyteorder("<"), copy=False))
+        digest.update(flat.view(np.uint8).data)
     return digest.hexdigest()

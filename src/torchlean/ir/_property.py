@@ -1,13 +1,15 @@
 """The unsafe set, in exact arithmetic: a union of boxes, each with a union of conjunctions."""
 
+import copy
 import hashlib
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from torchlean._errors import InputError
+from torchlean._meter import tick, ticking
 from torchlean.floats._rounding import BINARY32
 from torchlean.ir._graph import Graph
 
@@ -76,7 +78,7 @@ class Constraint(NamedTuple):
         With `rounding`, it must also fail however its constants are rounded to float32.
         """
         least = -self.bound.value - rounding * self.bound.drift
-        for (side, position), (value, drift) in self.terms:
+        for (side, position), (value, drift) in ticking(self.terms):
             reach = [Fraction(end[position]) for end in ends[side]]
             least += min(value * end - rounding * drift * abs(end) for end in reach)
         return least >= 0 if self.strict else least > 0
@@ -94,7 +96,7 @@ class Region(NamedTuple):
 
     def crossed_input(self) -> int | None:
         """An input whose lower bound exceeds its upper one, which makes the box empty."""
-        pairs = enumerate(zip(self.lower, self.upper, strict=True))
+        pairs = enumerate(zip(ticking(self.lower), self.upper, strict=True))
         return next((index for index, (low, high) in pairs if low > high), None)
 
     def excluded(self, ends: Ends) -> bool:
@@ -121,21 +123,39 @@ class Property:
     input_size: int
     output_size: int
     _regions: tuple[Region, ...]
+    _digest: str = field(default="", init=False, compare=False)
 
     def __post_init__(self) -> None:
         if not self._regions:
             raise InputError("a property needs at least one input region")
-        merged: list[Region] = []
-        for region in sorted(self._regions):
-            self._validate(region)
-            if merged and merged[-1][:2] == region[:2]:
-                region = region._replace(clauses=merged.pop().clauses + region.clauses)
-            merged.append(region)
-        canonical = tuple(
-            region._replace(clauses=tuple(sorted({tuple(sorted(set(c))) for c in region.clauses})))
-            for region in merged
-        )
-        object.__setattr__(self, "_regions", canonical)
+        # Many clauses share a few constraints, which are slow to hash and to compare.
+        clauses = ticking(clause for region in self._regions for clause in region.clauses)
+        shared = {id(constraint): constraint for clause in clauses for constraint in clause}
+        ordered: list[Constraint] = []
+        rank: dict[int, int] = {}
+        for constraint in ticking(sorted(shared.values(), key=_Ticking)):
+            self._validate_constraint(constraint)
+            ordered += [constraint] * (ordered[-1:] != [constraint])
+            rank[id(constraint)] = len(ordered) - 1
+
+        boxes: list[tuple[Region, set[tuple[int, ...]]]] = []
+        for region in ticking(sorted(self._regions, key=lambda region: _Ticking(region[:2]))):
+            self._validate_region(region)
+            if not boxes or boxes[-1][0][:2] != region[:2]:
+                boxes.append((region, set()))
+            for clause in ticking(region.clauses):
+                boxes[-1][1].add(tuple(sorted({rank[id(constraint)] for constraint in clause})))
+        canonical = []
+        for region, ranked in boxes:
+            spelled = (tuple(map(ordered.__getitem__, ranks)) for ranks in sorted(ranked))
+            canonical.append(region._replace(clauses=tuple(ticking(spelled))))
+        object.__setattr__(self, "_regions", tuple(canonical))
+
+    def _known_by(self, digest: str) -> Self:
+        """The same property, which certificates name by the digest of its nominal drifts."""
+        named = copy.copy(self)
+        object.__setattr__(named, "_digest", digest)
+        return named
 
     def __repr__(self) -> str:
         return (
@@ -143,19 +163,33 @@ class Property:
             f"{len(self._regions)} regions>"
         )
 
-    def _validate(self, region: Region) -> None:
+    def _validate_region(self, region: Region) -> None:
         if not len(region.lower) == len(region.upper) == self.input_size:
             raise InputError(f"a region needs bounds for exactly {self.input_size} inputs")
         if not region.clauses:
             raise InputError("a region needs at least one clause")
+
+    def _validate_constraint(self, constraint: Constraint) -> None:
         sizes = {"X": self.input_size, "Y": self.output_size}
-        for constraint in (constraint for clause in region.clauses for constraint in clause):
-            variables = [variable for variable, _ in constraint.terms]
-            if variables != sorted(set(variables)):
-                raise InputError("a constraint's variables must be sorted and distinct")
-            for variable in variables:
-                if not 0 <= variable.position < sizes[variable.side]:
-                    raise InputError(f"{variable} is out of range")
+        variables = [variable for variable, _ in constraint.terms]
+        if variables != sorted(set(variables)):
+            raise InputError("a constraint's variables must be sorted and distinct")
+        for variable in variables:
+            if not 0 <= variable.position < sizes[variable.side]:
+                raise InputError(f"{variable} is out of range")
+
+
+class _Ticking:
+    """A key for sorting, since comparing fractions is slow enough to pass a deadline."""
+
+    __slots__ = ("item",)
+
+    def __init__(self, item: tuple[Any, ...]) -> None:
+        self.item = item
+
+    def __lt__(self, other: "_Ticking") -> bool:
+        tick()
+        return self.item < other.item
 
 
 def require_fit(graph: Graph, prop: Property) -> None:
@@ -169,13 +203,15 @@ def require_fit(graph: Graph, prop: Property) -> None:
 
 def property_digest(prop: Property) -> str:
     """SHA-256 of the property's exact numbers. Stored certificates depend on it."""
+    if prop._digest:
+        return prop._digest
     digest = hashlib.sha256(f"{prop.input_size} {prop.output_size}\n".encode())
     for region in prop._regions:
-        lines = ["box " + " ".join(map(str, region.lower + region.upper))]
+        digest.update(f"box {' '.join(map(str, ticking(region.lower + region.upper)))}\n".encode())
         for clause in region.clauses:
-            lines.append("clause")
-            for terms, bound, strict in clause:
+            lines = ["clause"]
+            for terms, bound, strict in ticking(clause):
                 left = " ".join(f"{variable} {c.value} {c.drift}" for variable, c in terms)
                 lines.append(f"{left} {'<' if strict else '<='} {bound.value} {bound.drift}")
-        digest.update("".join(line + "\n" for line in lines).encode())
+            digest.update("".join(line + "\n" for line in lines).encode())
     return digest.hexdigest()

@@ -4,10 +4,12 @@ import hashlib
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from torchlean._errors import InputError
 from torchlean._files import cache_folder, make_folder
+from torchlean._meter import SECONDS_BETWEEN_READINGS, count_process, tick
 
 _ANSWERS = {(0, b"accepted"): True, (2, b"rejected"): False}
 
@@ -49,7 +51,7 @@ def executable(lake: Path) -> Path:
             for name, text in files.items():
                 Path(scratch, name).parent.mkdir(exist_ok=True)
                 Path(scratch, name).write_bytes(text)
-            built = subprocess.run([lake, "build"], cwd=scratch, capture_output=True, check=False)
+            built = _run([lake, "build"], b"", scratch)
             if built.returncode:
                 raise InputError(f"the Lean checker did not build (Lean 4.33): {_cause(built)}")
             Path(scratch, ".lake/build/bin/check").replace(target)
@@ -60,13 +62,33 @@ def executable(lake: Path) -> Path:
 
 def accepts(checker: Path, problem: bytes) -> bool:
     try:
-        ran = subprocess.run([checker], input=problem, capture_output=True, check=False)
+        ran = _run([checker], problem)
     except OSError as error:
         raise InputError(f"{checker}: cannot be run: {error.strerror}; delete it") from None
     answer = _ANSWERS.get((ran.returncode, ran.stdout.strip()))
     if answer is None:
         raise InputError(f"{checker}: it failed: {_cause(ran)}")
     return answer
+
+
+def _run(
+    command: list[Path | str], given: bytes, folder: str | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    """As `subprocess.run`, within the job's limits."""
+    pipe = subprocess.PIPE
+    with tempfile.TemporaryFile() as source:
+        source.write(given)
+        source.seek(0)
+        with subprocess.Popen(command, stdin=source, stdout=pipe, stderr=pipe, cwd=folder) as child:
+            count_process(child.pid)
+            try:
+                while True:
+                    tick()
+                    with suppress(subprocess.TimeoutExpired):
+                        printed = child.communicate(timeout=SECONDS_BETWEEN_READINGS)
+                        return subprocess.CompletedProcess(command, child.returncode, *printed)
+            finally:
+                child.kill()
 
 
 def _cause(ran: subprocess.CompletedProcess[bytes]) -> str:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from torchlean._meter import ticking
 from torchlean._types import Array
 from torchlean.checker._boxes import Boxes
 from torchlean.checker._certificate import LEAF, REFUTATION, UPPER_BOUND, Claims
@@ -24,7 +25,7 @@ def export(network: Scalars, prop: Property, tables: Mapping[str, Array]) -> byt
 
 
 def _listed(items: Iterable[object]) -> str:
-    words = list(map(str, items))
+    words = list(map(str, ticking(items)))
     return " ".join([str(len(words)), *words])
 
 

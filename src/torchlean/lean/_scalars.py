@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._meter import ticking
 from torchlean._types import Array
 from torchlean.checker._program import Program, Step
 from torchlean.floats._rounding import BINARY32
@@ -23,6 +24,7 @@ _COVERED = {
     *("add", "sub", "neg", "mul", "div", "matmul", "gemm", "conv", "conv_transpose"),
     *("sum", "mean", "avg_pool", "overlap_add", "scatter_add"),
     *("relu", "abs", "clamp_min", "clamp_max", "maximum", "minimum", "max", "max_pool"),
+    "note_saturated",
 }
 _CHUNK_ELEMENTS = 2_000_000
 
@@ -66,7 +68,7 @@ class Scalars:
         """The node of each step's first element."""
         self.excess: dict[int, int] = {}
         """For a maximum of a and b, the node relu(b − a)."""
-        for index, step in enumerate(program.steps):
+        for index, step in enumerate(ticking(program.steps)):
             made = (
                 self._step(step) if index else [Scalar(Kind.INPUT, (k,)) for k in range(step.size)]
             )
@@ -92,7 +94,7 @@ class Scalars:
         rows: list[list[Term]] = [[] for _ in range(rule.size)]
         for part, source in zip(rule.parts, step.sources, strict=True):
             size, first = self.program.steps[source].size, self.first[source]
-            for row, terms in zip(rows, _rows(part, size, rule.size, first), strict=True):
+            for row, terms in zip(ticking(rows), _rows(part, size, rule.size, first), strict=True):
                 row += self._divided(part, terms) if part.roundings > 1 else terms
         for bias in rule.biases:
             for row, value in zip(rows, bias.value.tolist(), strict=True):
@@ -100,7 +102,7 @@ class Scalars:
         copies = not any([p.roundings for p in rule.parts] + [b.roundings for b in rule.biases])
         return [
             Scalar(Kind.SUM if step.rounds and len(row) > copies else Kind.EXACT, (), tuple(row))
-            for row in rows
+            for row in ticking(rows)
         ]
 
     def _divided(self, part: LinearMap, terms: list[Term]) -> list[Term]:

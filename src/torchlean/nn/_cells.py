@@ -14,6 +14,8 @@ Step: TypeAlias = Callable[..., tuple[Tensor, ...]]
 """From one step's projected input and the state to the next state, whose first part is output."""
 Cell: TypeAlias = Callable[[Tensor, Tensor | None, Tensor | None], Step]
 """From the state's weight, its bias and any projection."""
+Product: TypeAlias = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+"""As `linear`."""
 
 
 def elman(nonlinearity: str, weight: Tensor, bias: Tensor | None, _: Tensor | None) -> Step:
@@ -36,9 +38,11 @@ def gru(weight: Tensor, bias: Tensor | None, _: Tensor | None, reset_after: bool
     return step
 
 
-def lstm(weight: Tensor, bias: Tensor | None, projection: Tensor | None) -> Step:
+def lstm(
+    weight: Tensor, bias: Tensor | None, projection: Tensor | None, product: Product = linear
+) -> Step:
     def step(x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
-        enter, forget, new, leave = (x + linear(h, weight, bias)).chunk(4, -1)
+        enter, forget, new, leave = (x + product(h, weight, bias)).chunk(4, -1)
         c = forget.sigmoid() * c + enter.sigmoid() * new.tanh()
         h = leave.sigmoid() * c.tanh()
         return h if projection is None else linear(h, projection), c
@@ -53,6 +57,7 @@ def unrolled(
     weights: Sequence[Sequence[Any]],
     directions: int,
     between: Callable[[Tensor], Tensor] = lambda x: x,
+    product: Product = linear,
 ) -> tuple[Tensor, ...]:
     """The outputs for `x`, time first, and then each part of the last states.
 
@@ -64,7 +69,7 @@ def unrolled(
         for order in (1, -1)[:directions]:
             inward, around, inward_bias, *rest = weights[len(final)]
             step, state, outputs = cell(around, *rest), initial[len(final)], []
-            for projected in unbind(linear(x, inward, inward_bias))[::order]:
+            for projected in unbind(product(x, inward, inward_bias))[::order]:
                 state = step(projected, *state)
                 outputs.append(state[0])
             runs.append(stack(outputs[::order]))

@@ -37,6 +37,20 @@ def avg_pool(
     count_include_pad: bool = True,
 ) -> Tensor:
     """The mean of each window. Padding counts in the divisor, unless told otherwise."""
+    window = kernel_size, stride, padding, ceil_mode, count_include_pad
+    pooled, correction = avg_pool_parts(input, *window)
+    return pooled if correction is None else pooled * correction
+
+
+def avg_pool_parts(
+    input: Any,
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    ceil_mode: bool,
+    count_include_pad: bool,
+) -> tuple[Tensor, Array | None]:
+    """The means of whole windows, and factors for those that count fewer elements, if any do."""
     x, asked = _prepared("avg_pool", input, kernel_size, stride, padding, 1)
     window = _rounded_up(x.shape, asked) if ceil_mode else asked
     pooled, kernel = x._op("avg_pool", **window), window["kernel"]
@@ -47,7 +61,7 @@ def avg_pool(
         reach = margin if count_include_pad else 0
         ends = np.minimum(starts + kernel[axis], x.shape[axis] + reach)
         counts = np.multiply.outer(counts, ends - np.maximum(starts, -reach))
-    return pooled if (counts == math.prod(kernel)).all() else pooled * (math.prod(kernel) / counts)
+    return pooled, None if (counts == math.prod(kernel)).all() else math.prod(kernel) / counts
 
 
 def smooth_max_pool(

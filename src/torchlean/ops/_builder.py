@@ -7,11 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from torchlean._errors import InputError, located
+from torchlean._meter import tick, ticking
 from torchlean._types import Array, Shape
 from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node
 from torchlean.ops._registry import OPS
 from torchlean.ops._value import Value
 from torchlean.storage._scalars import DType, convert, type_name
+
+
+def is_frozen(value: Array) -> bool:
+    """Whether a graph can hold it without a copy."""
+    return not value.flags.writeable and value.flags.c_contiguous
 
 
 class GraphBuilder:
@@ -25,8 +31,7 @@ class GraphBuilder:
         return self._append(Node(INPUT, (), shape, dtype=dtype, name=name))
 
     def constant(self, value: Array, name: str = "") -> int:
-        frozen = not value.flags.writeable and value.flags.c_contiguous
-        self.values[len(self.nodes)] = value if frozen else np.array(value, order="C")
+        self.values[len(self.nodes)] = value if is_frozen(value) else np.array(value, order="C")
         return self._append(Node(CONSTANT, (), value.shape, dtype=value.dtype.name, name=name))
 
     def folds(self, op: str, inputs: Sequence[int]) -> bool:
@@ -46,7 +51,7 @@ class GraphBuilder:
     def inline(self, graph: Graph, inputs: Sequence[int]) -> list[int]:
         """Add the nodes of `graph`, with these in place of its inputs. Returns its outputs."""
         new = dict(zip(graph.inputs, inputs, strict=True))
-        for index, node in enumerate(graph.nodes):
+        for index, node in enumerate(ticking(graph.nodes)):
             with located(graph._label(index)):
                 if node.op == CONSTANT:
                     new[index] = self.constant(graph.values[index], node.name)
@@ -60,13 +65,14 @@ class GraphBuilder:
         order = {index: None for index, node in enumerate(self.nodes) if node.op == INPUT}
         stack = list(reversed(outputs))
         while stack:
+            tick()
             missing = [parent for parent in self.nodes[stack[-1]].inputs if parent not in order]
             if missing:
                 stack.extend(reversed(missing))
             else:
                 order.setdefault(stack.pop())
         new = {old: index for index, old in enumerate(order)}
-        nodes = (self.nodes[old] for old in order)
+        nodes = (self.nodes[old] for old in ticking(order))
         return Graph(
             tuple(replace(node, inputs=tuple(new[i] for i in node.inputs)) for node in nodes),
             tuple(new[index] for index in outputs),

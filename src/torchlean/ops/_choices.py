@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._meter import reserve
 from torchlean._types import Shape
 from torchlean.ops._flow import Facts, Flow
 from torchlean.ops._maps import numbered
@@ -57,6 +58,7 @@ def largest(x: Flow, axes: tuple[int, ...]) -> Flow:
 def _max_pool(x: Flow, **geometry: Any) -> Flow:
     kernel, rank = geometry["kernel"], len(geometry["kernel"])
     shape = (*x.shape[:-rank], *positions(x.shape, kernel, geometry))
+    reserve(3 * 8 * math.prod(shape) * math.prod(kernel))
     padding = [(0, 0)] * (x.ndim - rank) + list(geometry["padding"])
     padded = np.pad(numbered(x.shape), padding, constant_values=-1)
     windows = Windows().evaluate([padded], geometry)

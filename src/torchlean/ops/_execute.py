@@ -5,16 +5,18 @@ from fractions import Fraction
 
 import numpy as np
 
+from torchlean._meter import reserve, ticking
 from torchlean._types import Array
 from torchlean.ir._graph import Graph
 from torchlean.ops._registry import OPS
 
 REFERENCE_EXECUTION = "float32, each sum taken left to right, without fused multiply-add"
+_FRACTION_BYTES = 160
 _RATIONAL = (
     *("add", "sub", "neg", "mul", "div", "matmul", "gemm", "sum", "mean", "scatter_add"),
     *("conv", "conv_transpose", "avg_pool", "overlap_add", "relu", "relu_backward", "leaky_relu"),
     *("abs", "max", "maximum", "minimum", "clamp_min", "clamp_max"),
-    *("less", "less_equal", "equal", "where"),
+    *("less", "less_equal", "equal", "where", "interpolate", "note_saturated"),
 )
 
 
@@ -37,7 +39,8 @@ def is_rational(graph: Graph) -> bool:
 
 
 def _fractions(values: Array) -> Array:
-    exact = [Fraction(value) for value in values.ravel().tolist()]
+    reserve(_FRACTION_BYTES * values.size)
+    exact = [Fraction(value) for value in ticking(values.ravel().tolist())]
     return np.array(exact, object).reshape(values.shape)
 
 
@@ -55,7 +58,7 @@ def run_nodes(
     values = dict(zip(graph.inputs, inputs, strict=True))
     values |= {i: convert(v) if v.dtype.kind == "f" else v for i, v in graph.values.items()}
     with np.errstate(all="ignore"):
-        for index, node in enumerate(graph.nodes):
+        for index, node in enumerate(ticking(graph.nodes)):
             if index not in values:
                 operands = [values[parent] for parent in node.inputs]
                 values[index] = np.asarray(OPS[node.op].evaluate(operands, node.attributes))

@@ -18,7 +18,7 @@ class Facts(NamedTuple):
     """Holds the real result, and was found without rounding."""
     error: Array | None = None
     """The float32 envelope; None if the op never rounds."""
-    approximation: float = 0.0
+    approximation: Array | float | None = None
     """How far the steps before may be from the real result."""
 
 
@@ -70,11 +70,11 @@ class Settled(ElementwiseRule):
             lower = np.maximum(lower, self._flat(image.lower, lower))
             upper = np.minimum(upper, self._flat(image.upper, upper))
         bounds = Interval(lower, upper)
-        if rounding and error is not None:
-            return Enclosure(bounds, bounds.magnitude(), self._flat(error, lower) + approximation)
-        return Enclosure(bounds, bounds.magnitude(), approximation or None)
+        known = (error if rounding else None, approximation)
+        parts = [self._flat(part, lower) for part in known if part is not None]
+        return Enclosure(bounds, bounds.magnitude(), sum(parts) if parts else None)
 
-    def _flat(self, values: Array, like: Array) -> Array:
+    def _flat(self, values: Array | float, like: Array) -> Array:
         values = np.asarray(values, like.dtype)
         rows = len(values) if values.ndim > len(self._shape) else 1
         return np.broadcast_to(values, (rows, *self._shape)).reshape(rows, -1)

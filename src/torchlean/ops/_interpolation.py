@@ -1,10 +1,14 @@
 """Linear interpolation along one axis."""
 
 from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from torchlean._types import Shape
+from torchlean._types import Array, Shape
+from torchlean.floats._rounding import BINARY32
 from torchlean.ops._composite import Composite
 from torchlean.ops._op import Attributes, V
 
@@ -22,10 +26,33 @@ class Interpolate(Composite):
         return interpolated(operands[0], **attributes)
 
 
+class Taps(NamedTuple):
+    left: Array
+    right: Array
+    share: Array
+    """Of the right one, as exact fractions."""
+
+
+@lru_cache(maxsize=32)
+def taps(length: int, rows: int, alpha: float, beta: float) -> Taps:
+    step, start = _exact_line(length, rows, alpha, beta)
+    places = np.array([min(max(step * i + start, 0), length - 1) for i in range(rows)], object)
+    left = (places // 1).astype(np.int64)
+    return Taps(left, np.minimum(left + 1, length - 1), places % 1)
+
+
+def _exact_line(length: int, rows: int, alpha: float, beta: float) -> tuple[Fraction, Fraction]:
+    """The attributes are floats, and stand for the ratio of a resize that rounds to them."""
+    steps = [Fraction(length, rows), Fraction(length - 1, max(rows - 1, 1))]
+    if 2.0**-100 < alpha < 2.0**100:
+        steps.append(1 / Fraction(BINARY32.nearest(1 / Fraction(alpha))))
+    step = next((ratio for ratio in steps if float(ratio) == alpha), Fraction(alpha))
+    centred = (step - 1) / 2
+    return step, centred if float(centred) == beta else Fraction(beta)
+
+
 def interpolated(x: V, axis: int, rows: int, alpha: float, beta: float) -> V:
-    places = np.clip(alpha * np.arange(rows) + beta, 0, x.shape[axis] - 1)
-    left = places.astype(np.int64)
-    right, share = np.minimum(left + 1, x.shape[axis] - 1), places - left
+    left, right, share = taps(x.shape[axis], rows, alpha, beta)
     last = x.transpose(axis, -1)
-    blend: V = last[..., left] * (1 - share) + last[..., right] * share
+    blend: V = last[..., left] * x._like(1 - share) + last[..., right] * x._like(share)
     return blend.transpose(axis, -1)

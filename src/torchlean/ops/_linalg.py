@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._meter import reserve, ticking
 from torchlean._types import Array, Shape
 from torchlean.floats._rounding import BINARY32
 from torchlean.ops._affine import Affine, Bias
@@ -14,7 +15,7 @@ from torchlean.ops._bilinear import products
 from torchlean.ops._composite import Composite
 from torchlean.ops._maps import Collect, LinearMap, Product, broadcast_map, numbered
 from torchlean.ops._op import Attributes, Op, Operand, Use, V, broadcast
-from torchlean.ops._rule import Rule, Stage
+from torchlean.ops._rule import STEP_BYTES, Rule, Stage
 
 _MOST_PRODUCTS = 4_000_000  # each is an element of a step
 
@@ -83,7 +84,7 @@ class Gemm(Composite):
         left = operands[0].T if attributes["transpose_a"] else operands[0]
         right = operands[1].T if attributes["transpose_b"] else operands[1]
         total = _scaled(left @ right, attributes["alpha"])
-        for bias in operands[2:]:
+        for bias in operands[2:] if attributes["beta"] else ():  # not even a NaN counts then
             total = total + _scaled(bias, attributes["beta"])
         return total
 
@@ -137,7 +138,7 @@ def _product(
     assert right.constant is not None
     weights = right.constant.mT if swap_right else right.constant
     part = Product(
-        weights=weights * factor,
+        weights=weights if factor == 1 else weights * factor,
         roundings=1 if factor == 1 else 2,
         factor=factor,
         input_shape=_swapped(left.shape, swap_left),
@@ -161,6 +162,7 @@ def _computed_product(
             f"it has {size * terms:,} products of two computed numbers; "
             f"from 1 to {_MOST_PRODUCTS:,} are supported"
         )
+    reserve(STEP_BYTES * size * terms)
     stage = Stage(products([left, right], [rows, columns], dtype), 2, size * terms)
     return Collect.summing(np.arange(size).repeat(terms), size, dtype), stage
 
@@ -177,7 +179,7 @@ def _left_to_right(left: Array, right: Array) -> Array:
     if not left.shape[-1]:
         return left @ right
     total: Array = left[..., :1] * right[..., :1, :]
-    for term in range(1, left.shape[-1]):
+    for term in ticking(range(1, left.shape[-1])):
         total += left[..., term : term + 1] * right[..., term : term + 1, :]
     return total
 

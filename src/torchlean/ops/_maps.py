@@ -2,14 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import ClassVar, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
+from torchlean._meter import reserve
 from torchlean._types import Array, Shape
 from torchlean.ops._rule import Interval
+
+_MOST_COPIED = 2**18  # BLAS reads a larger matrix as fast through a transposed view
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,6 +35,10 @@ class LinearMap(ABC):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "weights", _frozen(self.weights))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which is larger and quick to make again."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
 
     @abstractmethod
     def apply(self, inputs: Array, weights: Array) -> Array: ...
@@ -63,10 +70,12 @@ class LinearMap(ABC):
 
     @cached_property
     def magnitudes(self) -> Array:
+        reserve(self.weights.nbytes)
         return np.abs(self.weights)
 
     @cached_property
     def pattern(self) -> Array:
+        reserve(1.25 * self.weights.nbytes)
         nonzero: Array = (self.weights != 0).astype(self.weights.dtype)
         return nonzero
 
@@ -208,7 +217,7 @@ class Product(LinearMap):
 
     @cached_property
     def _transposed(self) -> Array:
-        return _frozen(self.weights.mT)
+        return self.weights.mT if self.weights.size > _MOST_COPIED else _frozen(self.weights.mT)
 
     def apply(self, inputs: Array, weights: Array) -> Array:
         matrices = _unflatten(inputs, self._aligned_input_shape, self.swap_input)
@@ -226,7 +235,9 @@ class Product(LinearMap):
 
 def _frozen(weights: Array) -> Array:
     """Contiguous and read-only, which lets a GPU keep its copy."""
-    if weights.base is not None or weights.flags.writeable or not weights.flags.c_contiguous:
+    owner = weights.base if isinstance(weights.base, np.ndarray) else weights
+    if owner.flags.writeable or not weights.flags.c_contiguous:
+        reserve(weights.nbytes)
         weights = np.array(weights, order="C")
         weights.setflags(write=False)
     return weights
@@ -252,6 +263,7 @@ def _flatten(matrices: Array, swap: bool) -> Array:
 
 def numbered(shape: Shape) -> Array:
     """Each element's flat position."""
+    reserve(8 * math.prod(shape))
     return np.arange(math.prod(shape)).reshape(shape)
 
 

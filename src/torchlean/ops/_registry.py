@@ -11,6 +11,7 @@ from torchlean.ops._interpolation import Interpolate
 from torchlean.ops._layout import Broadcast, Concat, Detach, Place, Reshape, Slice, Take, Transpose
 from torchlean.ops._linalg import Gemm, MatMul
 from torchlean.ops._normalization import NORMALIZATION
+from torchlean.ops._notes import NOTES
 from torchlean.ops._pointwise import POINTWISE
 from torchlean.ops._random import Uniform
 from torchlean.ops._reductions import REDUCTIONS
@@ -53,5 +54,6 @@ OPS.update(
         *NORMALIZATION,
         *SPATIAL,
         *SELECTION,
+        *NOTES,
     )
 )

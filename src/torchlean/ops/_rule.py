@@ -28,6 +28,8 @@ class Interval(NamedTuple):
         return slope, slope * below
 
 
+STEP_BYTES = 80
+"""About what a rule in float64 keeps for each element of its result, beside its weights."""
 NEGLIGIBLE = 2.0**-90
 """An interval that passes a kink by less does so only by its allowance for underflow."""
 _NARROW = 2.0**-12  # of an interval's magnitude: a line is then about as close as float32 is

@@ -17,8 +17,9 @@ from torchlean.ops._affine import SAFE_MAGNITUDE
 from torchlean.ops._choices import CHOICES, largest
 from torchlean.ops._curves import BUDGETED_MAGNITUDE, CURVES, power
 from torchlean.ops._flow import Facts, Flow
-from torchlean.ops._interpolation import interpolated
+from torchlean.ops._interpolation import interpolated, taps
 from torchlean.ops._maps import numbered
+from torchlean.ops._notes import BOUNDED_NOTES
 from torchlean.ops._rule import Interval
 from torchlean.ops._smooth import Smooth
 
@@ -176,17 +177,22 @@ def _normalize_error(count: int, *context: Interval) -> Facts:
 
 
 def _interpolate(x: Flow, axis: int, **line: Any) -> Flow:
-    real = interpolated(x, axis, **line)
-    return real.settled(partial(_interpolation_error, axis + 1, x.shape[axis]), x)
+    left, right, share = taps(x.shape[axis], **line)
+    read = left, np.where(share == 0, left, right)
+    return interpolated(x, axis, **line).settled(partial(_interpolation_facts, axis + 1, *read), x)
 
 
-def _interpolation_error(axis: int, count: int, x: Interval) -> Facts:
-    size = x.magnitude().max(axis, keepdims=True)
-    return Facts(error=_unless_overflow(8 * (count + 2) * _U * size + _TINY, 4 * size))
+def _interpolation_facts(axis: int, left: Array, right: Array, x: Interval) -> Facts:
+    lower = np.minimum(x.lower.take(left, axis), x.lower.take(right, axis))
+    upper = np.maximum(x.upper.take(left, axis), x.upper.take(right, axis))
+    size, count = x.magnitude().max(axis, keepdims=True), x.lower.shape[axis]
+    error = _unless_overflow(8 * (count + 2) * _U * size + _TINY, 4 * size)
+    return Facts(Interval(lower, upper), error)
 
 
 STAGES: dict[str, Callable[..., Flow | None]] = {
     **CHOICES,
+    **BOUNDED_NOTES,
     "div": _div,
     "pow": _pow,
     "leaky_relu": _leaky_relu,

@@ -13,6 +13,7 @@ import torchlean as tl
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._types import Array
 from torchlean.ir._property import Clause
+from torchlean.proofs._derivable import obstacle, with_exact_slopes
 from torchlean.proofs._proof import (
     Box,
     Proof,
@@ -20,6 +21,7 @@ from torchlean.proofs._proof import (
     box_of,
     box_text,
     concluded,
+    decided,
     grid,
     number,
     unsafe,
@@ -39,10 +41,15 @@ def lyapunov_graph(
     dynamics: Function, controller: Function | None, v: Function, size: int
 ) -> tl.Graph:
     """From a state to V, its derivative in time, and the state's squared norm."""
+    v = with_exact_slopes(v, size)
 
     def terms(x: tl.Tensor) -> tl.Tensor:
         value, gradient = tl.value_and_grad(partial(scalar, v))(x)
-        flow = dynamics(x, tl.zeros(1) if controller is None else called(controller, x))
+        control = tl.zeros(1) if controller is None else called(controller, x)
+        flow = tl.tensor(dynamics(x, control))
+        if flow.numel() != size:
+            raise tl.InputError(f"the dynamics give shape {list(flow.shape)} for a state of {size}")
+        flow = flow if flow.shape[-1:] == (size,) else flow.reshape(size)
         return tl.stack([value, (gradient * flow).sum(), (x * x).sum()])
 
     return traced(terms, size)
@@ -96,12 +103,12 @@ def stability(
         raise tl.InputError("the ball must lie inside the region, and the rate must be at least 0")
     graph, deadline = lyapunov_graph(dynamics, controller, v, len(box)), time.monotonic() + timeout
     survey = Survey(graph, box, float(ball), float(decay))
-    highest = survey.level
+    highest, flaw = survey.level, obstacle("V", v, box)
     while True:
         top = Fraction(f"{_MARGIN * highest:.4g}") if level is None else number("level", level)
         prop = unsafe(graph, *_violations(box, ball, decay, top))
         left = max(deadline - time.monotonic(), 1e-3)
-        result = tl.verify(graph, prop, semantics="real", timeout=left, workers=workers)
+        result = decided(graph, prop, flaw, left, workers)
         if result.witness is None or level is not None:
             break
         highest, _, norm = result.witness.outputs

@@ -12,6 +12,7 @@ import torchlean as tl
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean.checker._last_digits import excludes
 from torchlean.ir._property import Clause
+from torchlean.proofs._derivable import obstacle, with_exact_slopes
 from torchlean.proofs._formula import PI, Formula
 from torchlean.proofs._proof import (
     Box,
@@ -22,6 +23,7 @@ from torchlean.proofs._proof import (
     box_of,
     box_text,
     concluded,
+    decided,
     grid,
     unsafe,
 )
@@ -67,6 +69,9 @@ def corridor_within(
     (start, *_) = box_of("initial", initial if np.ndim(initial) else [initial] * 2)
     # The second input moves across the corridor, on all of which f must be defined.
     others = [(_ZERO, _ONE * formula.has_poles), PI]
+    flaw = obstacle("the lower network", lower, [times])
+    flaw = flaw or obstacle("the upper network", upper, [times])
+    lower, upper = with_exact_slopes(lower, 1), with_exact_slopes(upper, 1)
 
     def conditions(inputs: tl.Tensor) -> tl.Tensor:
         def f(u: tl.Tensor) -> tl.Tensor:
@@ -93,7 +98,7 @@ def corridor_within(
     if final is not None:
         cases.append(([(times[1], times[1]), *others], escapes(box_of("final", final)[0])))
     prop = unsafe(graph, *cases)
-    result = tl.verify(graph, prop, semantics="real", timeout=timeout, workers=workers)
+    result = decided(graph, prop, flaw, timeout, workers)
 
     t = grid([times], 401)[:, 0]
     values = sampler(graph)(np.column_stack([t, 0 * t, 0 * t + np.pi]))
@@ -107,7 +112,7 @@ def corridor_within(
     if result.witness is not None:
         reason = _failure(result.witness, times, start, slack)
         return replace(proof, reason=reason, counterexample=result.witness.inputs[:1])
-    if not proof and excludes(graph, prop):
+    if not proof and not flaw and excludes(graph, prop):
         reason = "Interval arithmetic shows it, with no margin to spare and so no certificate."
         return replace(proof, established=True, reason=reason)
     return proof

@@ -11,6 +11,7 @@ import numpy as np
 import torchlean as tl
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._types import Array
+from torchlean.proofs._derivable import obstacle, takes_a_logarithm, with_exact_slopes
 from torchlean.proofs._formula import PI, Formula
 from torchlean.proofs._proof import (
     Box,
@@ -20,6 +21,7 @@ from torchlean.proofs._proof import (
     box_of,
     box_text,
     concluded,
+    decided,
     grid,
     number,
     unsafe,
@@ -39,11 +41,23 @@ _SIDES = {1: 4001, 2: 301}
 _LEAST_BOUND = 1e-6
 
 
+def _order(formula: Formula) -> int:
+    return max((DERIVATIVES[name][1] for name in formula.names & DERIVATIVES.keys()), default=0)
+
+
+def residual_obstacle(model: Callable[..., Any], formula: Formula, box: Box) -> str:
+    """Why the formula's derivatives may not be those of the model, or nothing."""
+    return obstacle("the network", model, box, _order(formula)) if _order(formula) else ""
+
+
 def residual_graph(model: Callable[..., Any], formula: Formula, axes: int) -> tl.Graph:
     """From the coordinates, and then π if the formula names it."""
     for name in sorted(formula.names - {"pi"}):
         if (_AXES[name] if name in _AXES else DERIVATIVES[name][0]) >= axes:
             raise tl.InputError(f"{name} needs a second axis")
+    if order := _order(formula):
+        model = with_exact_slopes(model, axes, order)
+    may_be_undefined = order and takes_a_logarithm(model, axes)
 
     def derivative(axis: int, order: int, point: tl.Tensor) -> tl.Tensor:
         if not order:
@@ -59,7 +73,8 @@ def residual_graph(model: Callable[..., Any], formula: Formula, axes: int) -> tl
         for name in sorted(formula.names & DERIVATIVES.keys()):
             axis, order = DERIVATIVES[name]
             values[name] = derivative(axis, order, inputs[:axes])
-        return formula(values).reshape(1)
+        found = formula(values).reshape(1)
+        return found + 0 * scalar(model, inputs[:axes]) if may_be_undefined else found
 
     return traced(residual, axes + ("pi" in formula.names))
 
@@ -94,12 +109,13 @@ def residual_bound(
             f"the residual is not finite at {points[np.isfinite(residuals).argmin()]}"
         )
     largest, deadline = float(np.abs(residuals).max()), time.monotonic() + timeout
+    flaw = residual_obstacle(model, formula, box)
     while True:
         guess = Fraction(f"{max(factor * largest, _LEAST_BOUND):.3g}")
         limit = guess if bound is None else number("bound", bound)
         prop = unsafe(graph, (inputs, [(above(0, limit),), (below(0, -limit),)]))
         left = max(deadline - time.monotonic(), 1e-3)
-        result = tl.verify(graph, prop, semantics="real", timeout=left, workers=workers)
+        result = decided(graph, prop, flaw, left, workers)
         if result.witness is None or bound is not None:
             break
         largest = max(largest * factor**0.1, float(np.abs(result.witness.outputs).max()))

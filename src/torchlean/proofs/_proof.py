@@ -77,6 +77,15 @@ def concluded(
     )
 
 
+def decided(
+    graph: tl.Graph, prop: tl.Property, obstacle: str, timeout: float, workers: int | None
+) -> tl.Result:
+    """With an `obstacle`, the graph does not say what was meant, and is not asked."""
+    if obstacle:
+        return tl.Result("unknown", "real", 0.0, obstacle)
+    return tl.verify(graph, prop, semantics="real", timeout=timeout, workers=workers)
+
+
 def number(name: str, value: Any) -> Fraction:
     """A Python float is read as the decimal that it prints as."""
     found = exact(name, value)

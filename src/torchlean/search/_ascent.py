@@ -108,6 +108,7 @@ def evaluate(
     point += (lower + upper) / 2
     values, gradients = {0: point}, {}
     for index in sorted(weights)[1:]:
+        bounds.budget.tick()
         tables = tuple(rows(table, batch.box) for table in bounds.tables[index])
         inputs = [values[source] for source in steps[index].sources]
         slopes = batch.hints.slopes.get(index)

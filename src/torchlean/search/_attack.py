@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._budget import Budget
+from torchlean._meter import ticking
 from torchlean._types import Array
 from torchlean.checker._boxes import rows
 from torchlean.checker._goal import Goal
@@ -24,7 +25,7 @@ def gradient(goal: Goal, values: list[Array], constraint: Array) -> Array:
     steps, last = goal.program.steps, goal.last
     ones = np.ones(constraint.shape, values[0].dtype)
     pending = {last: scatter(constraint, ones, steps[last].size)}
-    for index in range(last, 0, -1):
+    for index in ticking(range(last, 0, -1)):
         if index in pending:
             step = steps[index]
             parts = step.rule.gradient([values[s] for s in step.sources], pending.pop(index))

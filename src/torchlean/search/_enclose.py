@@ -29,7 +29,9 @@ def enclose_outputs(
 ) -> list[Interval]:
     """Only the hints are searched for: every number comes from the checker's own pass."""
     rough = lower(graph, semantics, FAST) if method == "alpha-crown" else None
-    return enclose_program(lower(graph, semantics), rough, regions, method != "ibp", budget)
+    program = lower(graph, semantics)
+    budget.hold(program.nbytes + (rough.nbytes if rough else 0))
+    return enclose_program(program, rough, regions, method != "ibp", budget)
 
 
 def enclose_program(

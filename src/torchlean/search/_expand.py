@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._budget import Budget
+from torchlean._meter import reserve
 from torchlean._types import Array
 from torchlean.checker._boxes import rows
 from torchlean.checker._certificate import REFUTATION, Claims
@@ -49,6 +50,7 @@ class _Round:
         self._goal, self._effort, self._batch = goal, effort, batch
         self._bounds = BoundPass(goal.program, batch.cases.boxes, budget)
         self._box, self._clause = np.nonzero(batch.cases.open)
+        reserve(sum(table.nbytes for table in batch.memory))
         self._memory = Memory(*(table.copy() for table in batch.memory))
         self._claims: list[Claims] = []
         self._blames: list[Blame] = []

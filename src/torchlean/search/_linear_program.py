@@ -48,6 +48,7 @@ def solve_leaf(bounds: BoundPass, row: Rows) -> tuple[Rows, Array] | None:
         A_ub=matrix,
         b_ub=-centre / scale,
         bounds=[(-1, 1)] * len(radius) + [(None, None)],
+        options={"time_limit": max(bounds.budget.meter.seconds_left, 0)},
     )
     if solution.x is None or not solution.success:
         return None

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from torchlean._meter import reserve
 from torchlean._types import Array
 from torchlean.checker._boxes import Sides, pick, rows
 from torchlean.checker._goal import Goal
@@ -30,6 +31,7 @@ def fresh_batch(goal: Goal, cases: Cases, with_cuts: bool) -> Batch:
     real = goal.members[clause] >= 0
     slopes = sum(program.steps[step].size for step in program.nonlinear)
     cuts = with_cuts * sum(program.steps[step].size for step in program.splittable[1:])
+    reserve(len(clause) * (2 * slopes + 4 * cuts))
     memory = Memory(
         np.full((len(clause), slopes), np.nan, np.float16),
         np.zeros((len(clause), cuts), np.float32),

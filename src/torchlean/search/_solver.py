@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
-from torchlean._budget import OutOfMemory
+from torchlean._meter import OutOfMemory
 from torchlean.checker._goal import Goal, grouped
 from torchlean.checker._judge import Judge
 from torchlean.checker._lowering import lower
@@ -77,6 +77,8 @@ class Solver:
         self._margin_to_beat = 0.0
 
     def solve(self) -> None:
+        # The checker's copy is in float64, and so twice as large.
+        self._budget.hold(3 * self._network(FAST).nbytes)
         try:
             for group in grouped(self._judge.prop._regions):
                 self._start(group)
@@ -116,6 +118,7 @@ class Solver:
         waiting = self._tasks
         while waiting := [task for task in waiting if not self._settled(task, precise)]:
             for task in waiting:
+                self._budget.tick()
                 self._advance(task)
                 self._attack_if_due(task)
                 if precise and task.leader().stuck:

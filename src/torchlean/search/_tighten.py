@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchlean._meter import reserve
 from torchlean._types import Array
 from torchlean.checker._boxes import Sides, pick
 from torchlean.checker._certificate import LOWER_BOUND, UPPER_BOUND, Claims
@@ -23,6 +24,7 @@ def tighten_by_default(bounds: BoundPass, step: int) -> list[Blame]:
     if not len(sides.box):
         return []
     bound = np.empty(len(sides.box), bounds.program.dtype)
+    reserve(bound.nbytes * bounds.program.steps[0].size)
     spread = np.zeros((len(bound), bounds.program.steps[0].size), bound.dtype)
     for view, chosen, local in bounds.portions(step, sides):
         bound[chosen], weights = view.backward(step, local.box, view.objective(step, local))

@@ -4,22 +4,26 @@ import ctypes
 import io
 import pickle
 import platform
+import queue
+import warnings
 from collections.abc import Callable, Generator, Mapping
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from torchlean._budget import ONE_BLAS_THREAD
 from torchlean._errors import InputError, describe
 from torchlean._extras import optional
 from torchlean._worker import Resident
-from torchlean.suite._solve import Settings, failed, solve
-from torchlean.suite._tables import Instance, Outcome
+from torchlean.suite._instances import Instance
+from torchlean.suite._results import Outcome
+from torchlean.suite._solve import Settings, Solved, failed, solve
 
 _CONNECT_SECONDS = 10
+_PATIENCE_SECONDS = 1.0
 _MALLOC_THRESHOLDS = {-1: 64 << 20, -3: 32 << 20}  # trim and mmap: the most that glibc would choose
 
 
@@ -33,7 +37,9 @@ def run_on_cluster(
     except (OSError, ValueError) as error:
         raise InputError(f"{address}: no Dask scheduler answers: {describe(error)}") from None
     settings = replace(
-        settings, certificates=settings.certificates and settings.certificates.resolve()
+        settings,
+        certificates=settings.certificates and settings.certificates.resolve(),
+        witnesses=settings.witnesses and settings.witnesses.resolve(),
     )
     instances = {
         row: item._replace(folder=item.folder.resolve()) for row, item in instances.items()
@@ -42,18 +48,40 @@ def run_on_cluster(
         threads = sum(client.nthreads().values())
         if len(instances) < threads:
             for row, item in instances.items():
-                yield row, solve(row, item, settings, 1, _Pool(client).helpers(threads))
+                yield row, solve(row, item, settings, 1, _Pool(client).helpers(threads)).outcome
             return
         rows = {
             client.submit(_solve, row, item, settings, 1, pure=False, priority=-row): row
             for row, item in instances.items()
         }
-        for future in dask.as_completed(rows, loop=client.loop):
+        for future in _as_completed(client, set(rows)):
             row = rows[future]
             try:
-                yield row, future.result()
+                solved = future.result()
             except Exception as error:  # such as one that killed three workers in turn
-                yield row, failed(instances[row], "error", 0, describe(error))
+                solved = failed(instances[row], "error", 0, describe(error))
+            yield row, solved.outcome
+
+
+def _as_completed(client: Any, waiting: set[Any]) -> Generator[Any, None, None]:
+    """It goes on waiting where there are no workers, since a batch system may yet bring some."""
+    ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    for future in waiting:
+        future.add_done_callback(ended.put)
+    had_workers = True
+    while waiting:
+        try:
+            waiting.remove(future := ended.get(timeout=_PATIENCE_SECONDS))
+            yield future
+        except queue.Empty:
+            has_workers = bool(client.nthreads())
+            if had_workers and not has_workers:
+                address = client.scheduler.address
+                warnings.warn(
+                    f"the scheduler has no workers; waiting for one: dask worker {address}",
+                    stacklevel=1,
+                )
+            had_workers = has_workers
 
 
 @cache
@@ -64,7 +92,7 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, size)
 
 
-def _solve(*arguments: Any) -> Outcome:
+def _solve(*arguments: Any) -> Solved:
     _keep_freed_memory()
     return solve(*arguments)
 
@@ -92,20 +120,35 @@ class _Pool:
             return id(item)
 
         message = io.BytesIO()
-        packer = pickle.Pickler(message, pickle.HIGHEST_PROTOCOL)
-        packer.persistent_id = key_of  # type: ignore[method-assign]
-        packer.dump((function, arguments))
+        _Packer(message, key_of).dump((function, arguments))
         return self.client.submit(
             _run, message.getvalue(), list(needed), *needed.values(), pure=False
         )
 
 
+# Subclasses, since Python 3.13.0 lets no instance have hooks of its own.
+class _Packer(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, key_of: Callable[[Any], int | None]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._key_of = key_of
+
+    def persistent_id(self, item: Any) -> int | None:
+        return self._key_of(item)
+
+
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, message: bytes, residents: Mapping[int, Resident]) -> None:
+        super().__init__(io.BytesIO(message))
+        self._residents = residents
+
+    def persistent_load(self, key: int) -> Resident:
+        return self._residents[key]
+
+
 def _run(message: bytes, keys: list[int], *residents: Resident) -> Any:
     _keep_freed_memory()
-    unpacker = pickle.Unpickler(io.BytesIO(message))
-    unpacker.persistent_load = dict(zip(keys, residents, strict=True)).__getitem__  # type: ignore[method-assign]
-    function, arguments = unpacker.load()
-    with threadpool_limits(1), np.errstate(all="ignore"):
+    function, arguments = _Unpacker(message, dict(zip(keys, residents, strict=True))).load()
+    with ONE_BLAS_THREAD, np.errstate(all="ignore"):
         return function(*arguments)
 
 
@@ -130,7 +173,9 @@ class _Helper:
             try:
                 mine.set_result(far.result())
             except BaseException as error:
-                mine.set_exception(error)
+                # The search would do a cancelled task itself, and this one may kill its process.
+                is_cancelled = isinstance(error, CancelledError)
+                mine.set_exception(RuntimeError(describe(error)) if is_cancelled else error)
 
         self._running[mine] = self._pool.submit(function, *arguments)
         self._running[mine].add_done_callback(deliver)

@@ -5,13 +5,19 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from torchlean._budget import Helper
 from torchlean._errors import InputError, describe
 from torchlean._types import Semantics
 from torchlean.api._arguments import make_budget
-from torchlean.api._verify import verify_within
-from torchlean.suite._tables import Instance, Outcome
+from torchlean.api._verify import Result, verify_within
+from torchlean.formats._json import stamp, write_json
+from torchlean.suite._instances import Instance
+from torchlean.suite._results import Outcome
+
+UNWRITTEN = "Its file was not written"
+"""In the reason of a row that has a verdict, but whose evidence is lost."""
 
 
 @dataclass(frozen=True)
@@ -20,31 +26,55 @@ class Settings:
     max_memory: float
     """For one instance."""
     certificates: Path | None
+    witnesses: Path | None
 
 
-def failed(instance: Instance, verdict: str, seconds: float, reason: str) -> Outcome:
-    return Outcome(instance.onnx, instance.vnnlib, verdict, seconds, "", reason)
+class Solved(NamedTuple):
+    outcome: Outcome
+    lacked_memory: bool = False
+
+
+def failed(instance: Instance, verdict: str, seconds: float, reason: str) -> Solved:
+    return Solved(Outcome(instance.onnx, instance.vnnlib, verdict, seconds, reason=reason))
 
 
 def solve(
-    row: int, instance: Instance, settings: Settings, cores: int, helpers: Sequence[Helper] = ()
-) -> Outcome:
+    row: int,
+    instance: Instance,
+    settings: Settings,
+    cores: int,
+    helpers: Sequence[Helper] = (),
+    owns_the_process: bool = False,
+) -> Solved:
     started, budget = time.monotonic(), make_budget(instance.timeout, cores, settings.max_memory)
     budget.borrow(helpers)
+    if owns_the_process:
+        budget.meter.own_the_process()
     try:
         # The reason repeats any warning.
         with warnings.catch_warnings(action="ignore"):
             result = verify_within(budget, *instance.paths(), settings.semantics)
-        name = ""
-        if result.certificate is not None and settings.certificates is not None:
-            stems = (
-                Path(file.removesuffix(".gz")).stem.encode()[:100].decode(errors="ignore")
-                for file in (instance.onnx, instance.vnnlib)
-            )
-            name = f"{row + 1}-{'-'.join(stems)}.cert"
-            result.certificate.save(settings.certificates / name)
-    except InputError as error:
+    except Exception as error:  # whatever it is, it costs only this row
         return failed(instance, "error", time.monotonic() - started, describe(error))
-    return Outcome(
-        instance.onnx, instance.vnnlib, result.verdict, result.seconds, name, result.reason
+    outcome = Outcome(instance.onnx, instance.vnnlib, result.verdict, result.seconds)
+    try:
+        outcome = _with_evidence(outcome._replace(reason=result.reason), row, result, settings)
+    except InputError as error:
+        outcome = outcome._replace(reason=f"{UNWRITTEN}: {describe(error)}")
+    return Solved(outcome, budget.lacked_memory and result.verdict == "unknown")
+
+
+def _with_evidence(outcome: Outcome, row: int, result: Result, settings: Settings) -> Outcome:
+    stems = (
+        Path(file.removesuffix(".gz")).stem.encode()[:100].decode(errors="ignore")
+        for file in (outcome.onnx, outcome.vnnlib)
     )
+    name = f"{row + 1}-{'-'.join(stems)}"
+    if result.certificate is not None and settings.certificates is not None:
+        result.certificate.save(settings.certificates / f"{name}.cert")
+        return outcome._replace(certificate=f"{name}.cert")
+    if result.witness is not None and settings.witnesses is not None:
+        document = stamp("witness") | {"semantics": result.semantics} | result.witness._as_json()
+        write_json(settings.witnesses / f"{name}.json", document)
+        return outcome._replace(witness=f"{name}.json")
+    return outcome

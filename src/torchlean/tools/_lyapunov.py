@@ -9,6 +9,7 @@ from torchlean import nn, proofs
 from torchlean._files import make_folder
 from torchlean.formats._json import require_stamp, stamp, write_json
 from torchlean.proofs._controller_training import Course
+from torchlean.proofs._derivable import obstacle
 from torchlean.proofs._lyapunov import lyapunov_graph
 from torchlean.proofs._proof import box_of
 from torchlean.tools._documents import Fields, opened
@@ -53,6 +54,8 @@ def twostage_pythononly_certgen(options: Options) -> None:
             "Lyapunov", proofs.stability(flow, controller, v, box, **stated), options.out
         )
     graph = lyapunov_graph(flow, controller, v, 2)
+    if flaw := obstacle("V", v, box):
+        raise tl.InputError(flaw)
     lower, upper = enclosed(graph, box, "ibp" if options.no_crown else "crown")
     for index, name in enumerate(("V", "Vdot")):
         print(f"[bounds] {name} in {interval(lower[index], upper[index])}")

@@ -10,7 +10,7 @@ import torchlean as tl
 from torchlean.proofs._ode import corridor_within
 from torchlean.tools._documents import Fields, opened
 from torchlean.tools._networks import read_network
-from torchlean.tools._report import Options, conclude
+from torchlean.tools._report import Options, conclude, save_proof
 
 _INLINE = "rhs", "t0", "t1", "init", "lower", "upper"
 
@@ -70,8 +70,7 @@ def ode(options: Options) -> None:
         problem = rhs, *segment, final, options.timeout, None
         proof = corridor_within(Fraction(0), *problem)
         if options.out:
-            proof.save(folder := options.out / f"segment{number}")
-            print(f"[ODE] wrote {folder}")
+            save_proof("ODE", proof, options.out / f"segment{number}")
         if not proof and slack and corridor_within(slack, *problem):
             raise _fail(
                 f"it passes only with slack {float(slack)}, which voids the proof. {proof.reason}"

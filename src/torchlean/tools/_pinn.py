@@ -6,7 +6,8 @@ from typing import Any
 import torchlean as tl
 from torchlean import proofs
 from torchlean.proofs._formula import Formula
-from torchlean.proofs._pinn import DERIVATIVES, residual_graph
+from torchlean.proofs._pinn import DERIVATIVES, residual_graph, residual_obstacle
+from torchlean.proofs._proof import Box
 from torchlean.tools._documents import Fields, opened
 from torchlean.tools._networks import dense, layers_of, network_of, read_network, reference_layers
 from torchlean.tools._report import (
@@ -32,7 +33,16 @@ def _network(options: Options, axes: int) -> tl.Graph:
 
 
 def term(network: tl.Graph, text: str, axes: int) -> tl.Graph:
-    return residual_graph(network, Formula(text, DERIVATIVES, functions=False), axes)
+    return residual_graph(network, _polynomial(text), axes)
+
+
+def _polynomial(text: str) -> Formula:
+    return Formula(text, DERIVATIVES, functions=False)
+
+
+def _require_derivatives(network: tl.Graph, text: str, box: Box) -> None:
+    if flaw := residual_obstacle(network, _polynomial(text), box):
+        raise tl.InputError(flaw)
 
 
 def _ends(graph: tl.Graph, *arguments: Any) -> tuple[Fraction, Fraction]:
@@ -56,7 +66,8 @@ def pinn_cli(options: Options) -> None:
         raise tl.InputError("--out and --bound need --domain")
     if eps < 0 or options.split_depth * len(centre) >= _MOST_PIECES.bit_length():
         raise tl.InputError(f"eps must be at least 0, and the pieces at most {_MOST_PIECES:,}")
-    graph = term(_network(options, len(centre)), options.pde, len(centre))
+    graph = term(network := _network(options, len(centre)), options.pde, len(centre))
+    _require_derivatives(network, options.pde, around(centre, eps))
     method = "ibp" if options.method == "ibp" else "crown"
     found = interval(*_ends(graph, around(centre, eps), method, options.split_depth))
     x, *y = (f"{float(value):.6f}" for value in centre)
@@ -100,6 +111,7 @@ def pinn_cert(options: Options) -> None:
         )
         graphs = [term(network, text, 1) for text in ("u", pde, "ux", "uxx")]
         for x, row, difference, residual in zip(points, rows, differences, residuals, strict=True):
+            _require_derivatives(network, pde, around([x], eps))
             _check_point(graphs, pde, x, h, eps, row, difference, residual)
     print("PINN artifact replay matched the recomputed residual bounds.")
     conclude(

@@ -34,12 +34,20 @@ def conclude(established: str, left_open: str) -> None:
     print(f"Established: {established}.\nNot established: {left_open}.")
 
 
+def save_proof(label: str, proof: Proof, folder: Path) -> None:
+    try:
+        proof.save(folder)
+    except tl.InputError:  # a full disk must not cost the result
+        print(f"[{label}] {'proved' if proof else 'not proved'}: {proof.claim}")
+        raise
+    print(f"[{label}] wrote {folder}")
+
+
 def report_proof(label: str, proof: Proof, folder: Path | None) -> None:
     """Raises unless it is a proof."""
     print(f"[{label}]", *(f"{name}={value:.6g}" for name, value in proof.figures.items()))
     if folder is not None:
-        proof.save(folder)
-        print(f"[{label}] wrote {folder}")
+        save_proof(label, proof, folder)
     if folder is not None and proof.certificate is not None:
         files = (folder / name for name in ("model.graph", "claim.vnnlib", "proof.cert"))
         print(f"[{label}] to check it again: torchlean check", *files)
