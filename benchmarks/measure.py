@@ -19,7 +19,7 @@ TORCHLEAN = str(Path(sys.executable).with_name("torchlean"))
 class Measurement(NamedTuple):
     seconds: float
     megabytes: float
-    """The peak, sampled every `interval` seconds, of all its processes' resident memory added up."""
+    """The peak, sampled at each `interval`, of all its processes' resident memory added up."""
     output: str
     killed: bool
 

@@ -160,5 +160,14 @@ OP_CASES = {
         lambda a, key: a * torch.from_dlpack(tl.rand(5, 7, seed=int(key))),
         (normal(5, 7), np.array(-(2**40) + 3)),
     ),
+    "notes": Case(
+        lambda a: [
+            a._op("note_error", a, rank=1, roundings=3.0, constants=0.0) * 2,
+            a._op("note_ceiling", a, limit=88.0)._op("note_uncovered", kernel_name="k") * 2,
+            a.sign()._op("note_nan", a) + a._op("note_saturated"),
+        ],
+        lambda a: [a * 2, a * 2, a.sign() + a],
+        (normal(2, 3),),
+    ),
     "custom": Case(cube, lambda a: a**3, (normal(3),)),
 }

@@ -100,9 +100,11 @@ def reduction(function, **options):
 
 
 def power(d):
-    exponent = d.pick(2, 3, 4, -1, -2, 0.5, -0.5, 2.1, round(d.random.uniform(-4, 9), 2))
-    shape = d.pick((1,), d.shape())
-    return Use(lambda x: x.abs() ** exponent, [shape])
+    exponent = d.pick(
+        d.pick(2, 3, 4, -1, -2, 0.5, -0.5), 2.1, 1.1, round(d.random.uniform(-4, 4), 2)
+    )
+    shape, gain = d.pick((1,), d.shape()), d.pick(1, 2.0**20, 2.0**-20)
+    return Use(lambda x: (x.abs() * gain) ** exponent, [shape])
 
 
 def product(function, left, right):
@@ -160,7 +162,8 @@ def pool(kind, rank, d):
 
 
 def adaptive(rank, d):
-    shape = (1, d.pick(1, 2), *d.ints(rank, 1, d.pick(7, (900, 70, 18)[rank - 1])))
+    longest = (900, 90, 24)[rank - 1]
+    shape = (1, d.pick(1, 2), *d.ints(rank, *d.pick((1, 7), (longest // 2, longest))))
     return Use(getattr(F, f"adaptive_avg_pool{rank}d"), [shape], d.ints(rank, 1, 4))
 
 
@@ -311,16 +314,12 @@ DRAWS = {
     },
     "_chunk_cat": matrix(lambda x: torch._chunk_cat([x, x], 0, 2)),
     "_euclidean_dist": matrix(lambda x: aten._euclidean_dist(x[:2], x[2:])),
+    # An update in place makes PyTorch rewrite the whole program in these.
     "_native_batch_norm_legit.no_stats": lambda d: Use(
-        lambda x: aten._native_batch_norm_legit.no_stats(x, None, None, True, 0.1, 1e-5)[0],
-        [(d.length() + 1, 3)],
+        lambda x: F.batch_norm(x, None, None, training=True).neg_(), [(d.length() + 1, 3)]
     ),
     "_native_batch_norm_legit_no_training": lambda d: Use(
-        lambda *a: aten._native_batch_norm_legit_no_training(*a, 0.1, 1e-5)[0],
-        [(2, 3)],
-        w(d, 3),
-        w(d, 3),
-        *statistics(d, 3),
+        lambda *given: F.batch_norm(*given).neg_(), [(2, 3)], *statistics(d, 3), w(d, 3), w(d, 3)
     ),
     "_prelu_kernel": unary(F.prelu, lambda d: w(d, 1)),
     "_reshape_alias": matrix(lambda x: aten._reshape_alias(x, [x.numel()], [1])),
@@ -338,7 +337,7 @@ DRAWS = {
     "chunk": along(lambda x, axis: x.chunk(3, axis)),
     "clamp": unary(torch.clamp, number, number),
     "constant_pad_nd": lambda d: Use(aten.constant_pad_nd, [(4, 5)], d.ints(4, -1, 2), d.scalar()),
-    "contiguous": matrix(lambda x: x.T.contiguous()),
+    "contiguous": matrix(lambda x: x.t().contiguous()),
     "convolution": lambda d: conv(aten.convolution, d.int(1, 2), d.flag(), d),
     "copy": matrix(written_into),
     "cumsum": lambda d: Use(torch.cumsum, [(2, d.int(1, 60))], d.int(-2, 1)),

@@ -20,6 +20,7 @@ _IN_TRANSIT = 1 / 3  # of what a worker holds, once more while that crosses to i
 _SOLO_SECONDS = 0.1  # most jobs end before a worker could start
 _MOST_PORTIONS = 12  # of a full batch: smaller ones spend their time in Python, not in NumPy
 _REPLACEMENTS = 2  # of lost workers: more losses have a cause that new ones would meet too
+_SETTING_BLAS = threading.Lock()
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -45,26 +46,17 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
-class _OneBlasThread:
-    """The setting is the whole process's, so of jobs that overlap, the last to end restores it."""
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The setting is the whole process's, and only the thread that made it can undo it.
 
-    def __init__(self) -> None:
-        self._lock, self._jobs, self._limits = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._jobs:
-                self._limits.enter_context(threadpool_limits(1, "blas"))
-            self._jobs += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._jobs -= 1
-            if not self._jobs:
-                self._limits.close()
-
-
-ONE_BLAS_THREAD = _OneBlasThread()
+    So a job that starts during another leaves it alone.
+    """
+    with ExitStack() as stack:
+        if _SETTING_BLAS.acquire(blocking=False):
+            stack.callback(_SETTING_BLAS.release)
+            stack.enter_context(threadpool_limits(1, "blas"))
+        yield
 
 
 class Budget:
@@ -97,7 +89,7 @@ class Budget:
         self._pool, self.meter.shed = [], self._shed
         try:
             # Infinities and NaNs are handled where they matter.
-            with ONE_BLAS_THREAD, np.errstate(all="ignore"), self.meter.in_force():
+            with one_blas_thread(), np.errstate(all="ignore"), self.meter.in_force():
                 yield
         finally:
             pool, self._pool, self.meter.shed = self._pool, None, None

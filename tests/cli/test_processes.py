@@ -77,12 +77,12 @@ def test_an_interrupt_stops_every_worker_and_leaves_no_file(start, tmp_path, lin
     assert not made
 
 
-def test_a_killed_worker_is_an_error_and_no_verdict(start):
-    process = start(VERIFY)
-    busy_workers(process)[0].kill()
-    out, err = process.communicate(timeout=60)
-    assert (process.returncode, out) == (1, b"")
-    assert b"a worker process ended" in err
+def test_a_killed_worker_is_replaced_and_the_search_goes_on(start):
+    process = start(VERIFY + " --timeout 60")
+    (victim := busy_workers(process)[0]).kill()
+    eventually(lambda: victim not in process.children())
+    assert victim not in busy_workers(process)
+    assert process.poll() is None
 
 
 def test_a_killed_worker_costs_a_suite_only_its_row(start, tmp_path):

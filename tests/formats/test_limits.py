@@ -110,8 +110,8 @@ def test_too_many_values_to_bound():
         tl.bounds(wide, [0], [1])
 
 
-@pytest.mark.parametrize("way", ["../secret", "{folder}/secret", "link", "door/secret"])
-def test_external_weights_stay_in_the_models_folder(tmp_path, way):
+@pytest.mark.parametrize("way", ["../secret", "{folder}/secret", "door/../../secret"])
+def test_the_path_of_external_weights_stays_in_the_models_folder(tmp_path, way):
     (inside := tmp_path / "model").mkdir()
     for place in (tmp_path / "secret", inside / "weights"):
         place.write_bytes(np.float32(7).tobytes())
@@ -124,6 +124,19 @@ def test_external_weights_stay_in_the_models_folder(tmp_path, way):
         (inside / "m.onnx").write_bytes(proto.SerializeToString())
         return tl.load(inside / "m.onnx")
 
-    assert load("weights")([1.0]).item() == 8
+    for location in ("weights", "link", "door/secret", str(inside / "weights")):
+        assert load(location)([1.0]).item() == 8
     with pytest.raises(tl.InputError, match="outside the model's folder"):
         load(way.format(folder=tmp_path))
+
+
+def test_a_model_in_a_hubs_cache_is_read(tmp_path):
+    (blobs := tmp_path / "blobs").mkdir()
+    (snapshot := tmp_path / "snapshots" / "main").mkdir(parents=True)
+    proto = onnx.load_from_string(model([node("Add", "x w")], [1], {"w": [7.0]}))
+    options = {"save_as_external_data": True, "location": "m.onnx_data", "size_threshold": 0}
+    onnx.save(proto, snapshot / "m.onnx", **options)
+    for number, file in enumerate(list(snapshot.iterdir())):
+        file.rename(blobs / str(number))
+        file.symlink_to(f"../../blobs/{number}")
+    assert tl.load(snapshot / "m.onnx")([1.0]).item() == 8

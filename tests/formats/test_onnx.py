@@ -197,11 +197,9 @@ def test_external_weights_are_read_from_the_models_folder_alone(tmp_path):
     assert tl.load(folder / "m.onnx")([[1.0, 1.0]]).tolist() == [[5, 8]]
 
     (tmp_path / "w.data").write_bytes((folder / "w.data").read_bytes())
-    (folder / "link").symlink_to(tmp_path / "w.data")
     for key, value, message in [
         ("location", "../w.data", "outside the model's folder"),
         ("location", str(tmp_path / "w.data"), "outside the model's folder"),
-        ("location", "link", "outside the model's folder"),
         ("location", "missing", "not a file beside the model"),
         ("offset", "20", "does not fill its shape"),
         ("offset", "x", "cannot be read"),

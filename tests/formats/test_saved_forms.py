@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 import stored
+from draws import Draw
 from models import DEMO
 from workspace import output, refusal
 
 import torchlean as tl
+from torchlean._files import decoded
 from torchlean.examples._text import read_corpus
 from torchlean.tools._documents import DEFAULTS
 
@@ -58,6 +60,16 @@ def test_a_checkpoint_in_json(saved):
 
 def test_a_corpus(saved):
     assert read_corpus(saved("Größe\nzählt\n", ".txt")) == "Größe\nzählt\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_decoding_guesses_nothing_from_the_words(encoding):
+    words = ["größe", "é", "µ", "°", "€", "“q”", "…", "×", "¦", "™", "x", "1.5", "\t", "\n", "\x1b"]
+    for d in (Draw("text", seed) for seed in range(300)):
+        text = " ".join(d.random.choice(d.random.choice(words, 3), d.pick(0, 1, 2, 50)))
+        text = "(assert x)\n" * d.pick(0, 0, 500) + text
+        assert decoded(text.encode(encoding)) == text
+    assert decoded(bytes(range(32, 256))) == bytes(range(32, 256)).decode("latin-1")
 
 
 def test_what_is_no_text_is_named(tmp_path):

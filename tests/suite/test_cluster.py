@@ -7,15 +7,17 @@ import signal
 import time
 
 import numpy as np
+import onnx
 import pytest
 from distributed import Client, LocalCluster
-from models import DEMO, mlp_model, random_layers
+from models import DEMO, mlp_model, model, node, random_layers, vnnlib
 
 import torchlean as tl
 from torchlean.cli._main import run
 from torchlean.suite import _cluster, _run
 
 ROWS = ["brake.onnx,within_40m.vnnlib,30", "brake.onnx,within_50m.vnnlib,30"]
+LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
 
 
 @pytest.fixture
@@ -27,8 +29,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def cluster():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as running:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **LOCAL) as running:
         yield running
 
 
@@ -115,3 +116,72 @@ def test_a_bad_address_is_one_error_and_keeps_the_old_table(folder, capsys):
     assert launch(folder, ROWS, "--scheduler", "nonsense://") == 1
     assert "no Dask scheduler answers" in capsys.readouterr().err
     assert (folder / "r.csv").read_text() == "old"
+
+
+def stopped_after_one_row(monkeypatch, meanwhile=lambda: None):
+    def stopped(*arguments):
+        yield next(ends := run_here(*arguments))
+        ends.close()
+        monkeypatch.setattr(_run, "run_here", run_here)
+        meanwhile()
+        raise KeyboardInterrupt
+
+    run_here = _run.run_here
+    monkeypatch.setattr(_run, "run_here", stopped)
+
+
+def test_a_second_suite_may_not_write_the_same_table(folder, monkeypatch, capsys):
+    (other := folder / "other").mkdir()
+    for name in ("brake.onnx", "within_40m.vnnlib"):
+        shutil.copy(name.replace("40", "50"), other / name)
+    (other / "rows.csv").write_text(ROWS[0])
+    second = []
+    stopped_after_one_row(
+        monkeypatch, lambda: second.append(run(["suite", "other/rows.csv", "--out", "./r.csv"]))
+    )
+    assert (launch(folder, ROWS, "--workers=1"), second) == (130, [1])
+    assert "another suite is writing it" in capsys.readouterr().err
+    assert run(["suite", "other/rows.csv", "--out", "r.csv"]) == 0
+    assert verdicts(folder) == ["sat"]
+
+
+def test_a_row_is_redone_if_its_external_weights_have_changed(folder, monkeypatch):
+    proto = onnx.load_from_string(model([node("Add", "x w")], [1], {"w": [0.0]}))
+    onnx.save(proto, "m.onnx", save_as_external_data=True, location="w.data", size_threshold=0)
+    (folder / "p.vnnlib").write_text(vnnlib([0], [1], 1, "(>= Y_0 5)"))
+    stopped_after_one_row(monkeypatch)
+    assert launch(folder, rows := ["m.onnx,p.vnnlib,30", ROWS[0]], "--workers=1") == 130
+    assert verdicts(folder) == ["unsat"]
+    before = (folder / "w.data").stat()
+    (folder / "w.data").write_bytes(np.float32(9).tobytes())
+    os.utime("w.data", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert launch(folder, rows, "--workers=1") == 0
+    assert verdicts(folder) == ["sat", "unsat"]
+
+
+def test_a_scheduler_without_workers_is_named_and_waited_for(folder, monkeypatch):
+    said = []
+    with LocalCluster(n_workers=0, threads_per_worker=1, **LOCAL) as empty:
+        monkeypatch.setattr(
+            "torchlean.cli._main._say", lambda line: (said.append(line), empty.scale(1))
+        )
+        assert launch(folder, ROWS, "--scheduler", empty.scheduler_address) == 0
+    assert any("the scheduler has no workers" in line for line in said)
+    assert verdicts(folder) == ["unsat", "sat"]
+
+
+def test_a_shared_search_that_kills_its_workers_costs_only_its_row(folder, cluster, monkeypatch):
+    def doomed(pool, *task):
+        return pool.client.submit(os._exit, 1, pure=False)
+
+    (folder / "hard.onnx").write_bytes(mlp_model(random_layers(0, (200, 100, 100, 100, 1))))
+    (folder / "hard.vnnlib").write_text(vnnlib([-1] * 200, [1] * 200, 1, "(>= Y_0 9)"))
+    monkeypatch.setattr(_cluster._Pool, "submit", doomed)
+    monkeypatch.setattr(Client, "nthreads", lambda _: {"many": 4})
+    cluster.scheduler.allowed_failures = 0
+    try:
+        rows = ["hard.onnx,hard.vnnlib,100", ROWS[1]]
+        assert launch(folder, rows, "--scheduler", cluster.scheduler_address) == 1
+    finally:
+        cluster.scheduler.allowed_failures = 3
+    assert verdicts(folder) == ["error", "sat"]

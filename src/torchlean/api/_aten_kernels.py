@@ -78,8 +78,7 @@ def softplus(result: Tensor, x: Tensor, beta: float, threshold: float) -> Tensor
 
 def gate_part(part: Tensor, x: Tensor, weight: Tensor, terms: int) -> Tensor:
     """One of an LSTM's two products, whose `terms` in all are added up as one sum."""
-    flat = weight.flatten()
-    return _noted(part, x, flat, rank=1, roundings=_compounded(terms) * x.shape[-1])
+    return _noted(part, x, weight, rank=2, roundings=_compounded(terms) * x.shape[-1])
 
 
 def gate_bias(part: Tensor, bias: Tensor | None, terms: int) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torchlean._errors import InputError
 from torchlean._types import Array
 from torchlean.api import _aten_kernels as kernels
+from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
 
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
@@ -32,7 +33,7 @@ def _nearest(op: Any, x: Tensor, size: Any, factors: Any) -> Tensor:
 
 def _nearest_exact(op: Any, x: Tensor, size: Any, factors: Any) -> Tensor:
     picks = (_picks(lambda probe: op(probe, size, factors), x, axis) for axis in range(2, x.ndim))
-    return x[(slice(None), slice(None), *np.ix_(*picks))]
+    return x[(slice(None), slice(None), *map(tensor, np.ix_(*picks)))]
 
 
 def _picks(resize: Callable[[torch.Tensor], torch.Tensor], x: Tensor, axis: int) -> Array:

@@ -68,6 +68,11 @@ class Boxes:
         grid = BINARY64 if exact else BINARY32
         lower = np.array([each_rounded(grid.down, region.lower)], program.dtype)
         upper = np.array([each_rounded(grid.up, region.upper)], program.dtype)
+        for index, is_upper, end in region.reach if program.rounding else ():
+            if is_upper:
+                upper[0, index] = max(upper[0, index], grid.up(end))
+            else:
+                lower[0, index] = min(lower[0, index], grid.down(end))
         return Boxes(1, {0: Interval(lower, upper)})
 
     @staticmethod

@@ -98,7 +98,7 @@ class _Flow(Flow):
 
 
 def _positions(node: Node) -> int:
-    return 0 if node.op == CONSTANT or node.is_note else node.size
+    return 0 if node.op == CONSTANT or node._is_note else node.size
 
 
 def _mask_of(flow: _Flow) -> Array | None:
@@ -164,7 +164,7 @@ class _Lowering:
         dtype = op.dtype([operand.dtype for operand in operands], node.attributes)
         if (shape, dtype) != (node.shape, np.dtype(node.dtype)):
             raise InputError("its shape or type does not follow from its operands")
-        if node.is_note:
+        if node._is_note:
             return self._note(op, operands, node.attributes)
         return self.apply(op, operands, node.attributes, position)
 
@@ -230,7 +230,7 @@ class _Lowering:
         self, op: Op, flows: Sequence[_Flow], attributes: Attributes, shape: Shape, position: int
     ) -> _Flow:
         # With only constants to read, the op still rounds: its first operand plays the variable.
-        numbers = [flow for flow in flows if flow.dtype in (FLOAT32, BOOL)]
+        numbers = [flow for flow in flows[: op.factors] if flow.dtype in (FLOAT32, BOOL)]
         all_constant = all(flow.constant is not None for flow in numbers)
         operands: list[Operand] = []
         sources: list[int] = []

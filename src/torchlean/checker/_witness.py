@@ -74,10 +74,10 @@ class WitnessChecker:
         else:
             # Along an axis that holds no float64, the witness is the decimal itself.
             exact = tuple(map(min, map(max, ticking(exact), region.lower), region.upper))
-            outputs = self._violating_real_outputs(region._replace(lower=exact, upper=exact))
+            outputs = self._violating_real_outputs(Region(exact, exact, region.clauses))
         if outputs is None:
             return None
-        robust, _, _ = self._enclose(region._replace(lower=exact, upper=exact), "float32")
+        robust, _, _ = self._enclose(Region(exact, exact, region.clauses), "float32")
         execution = REFERENCE_EXECUTION if rounding else "exact real arithmetic"
         first, *others = (self._graph.nodes[index].shape for index in self._graph.inputs or [0])
         return Witness(

@@ -31,7 +31,7 @@ def write_graph(graph: Graph, path: FilePath) -> None:
 
 
 def _digests(graph: Graph) -> dict[str, str]:
-    has_notes = any(node.is_note for node in graph.nodes)
+    has_notes = any(node._is_note for node in graph.nodes)
     return {"digest": graph_digest(graph), **({"notes": whole_digest(graph)} if has_notes else {})}
 
 

@@ -126,9 +126,3 @@ def covering_constraint(
 
 def _constraint(terms: Mapping[Variable, Constant], bound: Constant, strict: bool) -> Constraint:
     return Constraint(tuple(sorted(item for item in terms.items() if any(item[1]))), bound, strict)
-
-
-def rounds_outward_past(bound: Number) -> bool:
-    """Whether a box that ends at its value holds all of its evaluations, once rounded outward."""
-    value, rounded = bound.nominal.value, bound.rounded
-    return BINARY32.down(value) <= rounded.lowest and rounded.highest <= BINARY32.up(value)

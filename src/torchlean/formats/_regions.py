@@ -16,6 +16,8 @@ class Side(NamedTuple):
     end: Fraction
     says_all: bool
     """Whether the closed side, rounded outward for float32, can replace the constraint."""
+    reach: Fraction | None = None
+    """Where it may end once its literals are rounded, if that is further out."""
 
 
 Conjunction: TypeAlias = tuple[Constraint | Side, ...]
@@ -26,31 +28,36 @@ class _Conjunction(NamedTuple):
     lower: dict[int, Fraction]
     upper: dict[int, Fraction]
     rest: Clause
+    reach: dict[tuple[int, bool], Fraction]
 
     def joined(self, constraints: Conjunction) -> "_Conjunction":
         lower, upper, rest = dict(self.lower), dict(self.upper), list(self.rest)
+        reach = dict(self.reach)
         for constraint in ticking(constraints):
             side = box_side(constraint)
             if side is not None:
                 ends, tighter = (upper, min) if side.is_upper else (lower, max)
-                known = ends.get(side.input)
+                known, key = ends.get(side.input), side[:2]
+                if side.reach is not None or key in reach:
+                    own = side.end if side.reach is None else side.reach
+                    reach[key] = own if known is None else tighter(own, reach.get(key, known))
                 ends[side.input] = side.end if known is None else tighter(side.end, known)
             if isinstance(constraint, Constraint) and (side is None or not side.says_all):
                 rest.append(constraint)
-        return _Conjunction(lower, upper, tuple(rest))
+        return _Conjunction(lower, upper, tuple(rest), reach)
 
-    def box(
-        self, size: int, input_name: Callable[[int], str]
-    ) -> tuple[tuple[Fraction, ...], tuple[Fraction, ...]]:
+    def region(
+        self, size: int, input_name: Callable[[int], str], clauses: tuple[Clause, ...]
+    ) -> Region:
         for name, ends in (("lower", self.lower), ("upper", self.upper)):
             if len(ends) < size:
                 index = next(index for index in range(size) if index not in ends)
                 raise InputError(
                     f"{input_name(index)} is unbounded: it has no {name} bound of its own"
                 )
-        return tuple(map(self.lower.__getitem__, range(size))), tuple(
-            map(self.upper.__getitem__, range(size))
-        )
+        lower, upper = (tuple(map(ends.__getitem__, range(size))) for ends in self[:2])
+        reach = tuple((index, is_upper, end) for (index, is_upper), end in self.reach.items())
+        return Region(lower, upper, clauses, reach)
 
 
 def box_side(constraint: Constraint | Side) -> Side | None:
@@ -86,18 +93,18 @@ def build_property(
     input_name: Callable[[int], str] = "X_{}".format,
 ) -> Property:
     """The property `common and (choices[0] or choices[1] or ...)`."""
-    shared = _Conjunction({}, {}, ()).joined(common)
+    shared = _Conjunction({}, {}, (), {}).joined(common)
     in_shared_box, regions = [], []
     own_box = [any(map(box_side, choice)) for choice in ticking(choices)]
     require_few_comparisons(len(choices) * len(shared.rest) + 2 * inputs * sum(own_box))
     for choice, has_own in ticking(zip(choices, own_box, strict=True)):
         if has_own:
             conjunction = shared.joined(choice)
-            regions.append(Region(*conjunction.box(inputs, input_name), (conjunction.rest,)))
+            regions.append(conjunction.region(inputs, input_name, (conjunction.rest,)))
         else:
             in_shared_box.append(
                 shared.rest + tuple(c for c in choice if isinstance(c, Constraint))
             )
     if in_shared_box:
-        regions.append(Region(*shared.box(inputs, input_name), tuple(in_shared_box)))
+        regions.append(shared.region(inputs, input_name, tuple(in_shared_box)))
     return Property(inputs, outputs, tuple(regions))

@@ -20,7 +20,10 @@ _GROUPED = {
     decimal: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}]\d{{3}})+([{decimal}]\d*)?")
     for decimal, other in itertools.permutations(DECIMAL_MARKS)
 }
-_QUOTED = re.compile(r'"[^"]*"')
+_NO_SEPARATORS = re.compile(
+    r'"[^"]*"|(?<=[;\t]) *[-+]?\d*+,\d+(?= *(?:[;\t]|$))|^[-+]?\d*+,\d+(?= *[;\t])', re.MULTILINE
+)
+"""Quoted text, and a number with a comma that fills a cell between the other separators."""
 _LINE = re.compile(r".*\n|.+")
 _SAMPLED = 5  # lines at each end
 
@@ -101,7 +104,7 @@ class Table:
 
 def _sniffed(text: str) -> str:
     """Rows may differ in length, so the sniffer sees only which separators each line has."""
-    lines = (match[0] for match in _LINE.finditer(_QUOTED.sub("", text)))
+    lines = (match[0] for match in _LINE.finditer(_NO_SEPARATORS.sub("", text)))
     marks = filter(None, ("".join(s for s in SEPARATORS if s in line) for line in lines))
     sample = [*itertools.islice(marks, _SAMPLED), *deque(marks, _SAMPLED)]
     sniffer = csv.Sniffer()

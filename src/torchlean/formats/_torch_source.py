@@ -8,6 +8,8 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
+
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, require_writable, write_bytes
 from torchlean._types import Array
@@ -142,7 +144,9 @@ class _Source:
 
 
 def _literal(value: Array) -> str:
-    text = str(value[()])
+    # The largest float32's shortest decimal lies above it, and PyTorch refuses that.
+    is_largest = value.dtype.kind == "f" and abs(value) == np.finfo(value.dtype).max
+    text = str(value.item() if is_largest else value[()])
     return f'float("{text}")' if text.lstrip("-") in ("inf", "nan") else text
 
 

@@ -16,7 +16,6 @@ from torchlean.formats._literals import (
     Number,
     covering_constraint,
     nominal_constraint,
-    rounds_outward_past,
 )
 from torchlean.formats._regions import (
     Conjunction,
@@ -190,11 +189,8 @@ class _Reader:
         covering = covering_constraint(terms, bound, strict) if self._rounding else nominal
         if covering == nominal:
             return nominal
-        side = box_side(nominal)
-        if side and side.says_all and covering.terms == nominal.terms:
-            is_unit = abs(nominal.terms[0][1].value) == 1
-            if is_unit and rounds_outward_past(bound):
-                return nominal
+        if (side := box_side(nominal)) and side.says_all and (wider := box_side(covering)):
+            return side._replace(reach=wider.end)
         self.compounded = True
         return covering
 

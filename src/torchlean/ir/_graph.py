@@ -37,7 +37,7 @@ class Node:
         return math.prod(self.shape)
 
     @property
-    def is_note(self) -> bool:
+    def _is_note(self) -> bool:
         return self.op.startswith(NOTE)
 
 
@@ -92,11 +92,11 @@ class Graph(Displayed):
 
 
 def without_notes(graph: Graph) -> Graph:
-    if not any(node.is_note for node in graph.nodes):
+    if not any(node._is_note for node in graph.nodes):
         return graph
     nodes, new = list[Node](), list[int]()
     for node in ticking(graph.nodes):
-        if node.is_note:
+        if node._is_note:
             new.append(new[node.inputs[0]])
         else:
             new.append(len(nodes))

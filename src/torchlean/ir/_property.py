@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -93,6 +94,8 @@ class Region(NamedTuple):
     lower: tuple[Fraction, ...]
     upper: tuple[Fraction, ...]
     clauses: tuple[Clause, ...]
+    reach: tuple[tuple[int, bool, Fraction], ...] = ()
+    """Ends that rounding their literals moves outward: the input, whether upper, and to where."""
 
     def crossed_input(self) -> int | None:
         """An input whose lower bound exceeds its upper one, which makes the box empty."""
@@ -128,28 +131,17 @@ class Property:
     def __post_init__(self) -> None:
         if not self._regions:
             raise InputError("a property needs at least one input region")
-        # Many clauses share a few constraints, which are slow to hash and to compare.
-        clauses = ticking(clause for region in self._regions for clause in region.clauses)
-        shared = {id(constraint): constraint for clause in clauses for constraint in clause}
-        ordered: list[Constraint] = []
-        rank: dict[int, int] = {}
-        for constraint in ticking(sorted(shared.values(), key=_Ticking)):
-            self._validate_constraint(constraint)
-            ordered += [constraint] * (ordered[-1:] != [constraint])
-            rank[id(constraint)] = len(ordered) - 1
-
-        boxes: list[tuple[Region, set[tuple[int, ...]]]] = []
-        for region in ticking(sorted(self._regions, key=lambda region: _Ticking(region[:2]))):
+        for region in ticking(self._regions):
             self._validate_region(region)
-            if not boxes or boxes[-1][0][:2] != region[:2]:
-                boxes.append((region, set()))
-            for clause in ticking(region.clauses):
-                boxes[-1][1].add(tuple(sorted({rank[id(constraint)] for constraint in clause})))
-        canonical = []
-        for region, ranked in boxes:
-            spelled = (tuple(map(ordered.__getitem__, ranks)) for ranks in sorted(ranked))
-            canonical.append(region._replace(clauses=tuple(ticking(spelled))))
-        object.__setattr__(self, "_regions", tuple(canonical))
+        constraints, rank = _ranked(self._regions)
+        for constraint in ticking(constraints):
+            self._validate_constraint(constraint)
+        ordered = sorted(self._regions, key=lambda region: _Ticking(region[:2]))
+        merged = (
+            _merged(list(alike), constraints, rank)
+            for _, alike in itertools.groupby(ticking(ordered), lambda region: region[:2])
+        )
+        object.__setattr__(self, "_regions", tuple(merged))
 
     def _known_by(self, digest: str) -> Self:
         """The same property, which certificates name by the digest of its nominal drifts."""
@@ -190,6 +182,30 @@ class _Ticking:
     def __lt__(self, other: "_Ticking") -> bool:
         tick()
         return self.item < other.item
+
+
+def _ranked(regions: Sequence[Region]) -> tuple[list[Constraint], dict[int, int]]:
+    """The distinct constraints in order, and each one's place by its id.
+
+    Many clauses share a few constraints, which are slow to hash and to compare.
+    """
+    clauses = ticking(clause for region in regions for clause in region.clauses)
+    shared = {id(constraint): constraint for clause in clauses for constraint in clause}
+    distinct, rank = list[Constraint](), dict[int, int]()
+    for constraint in ticking(sorted(shared.values(), key=_Ticking)):
+        if not distinct or distinct[-1] != constraint:
+            distinct.append(constraint)
+        rank[id(constraint)] = len(distinct) - 1
+    return distinct, rank
+
+
+def _merged(alike: list[Region], constraints: list[Constraint], rank: dict[int, int]) -> Region:
+    """Of regions with one box."""
+    clauses = ticking(clause for region in alike for clause in region.clauses)
+    ranked = {tuple(sorted({rank[id(constraint)] for constraint in clause})) for clause in clauses}
+    spelled = tuple(tuple(map(constraints.__getitem__, ranks)) for ranks in ticking(sorted(ranked)))
+    reach = sorted({end for region in alike for end in region.reach})
+    return Region(alike[0].lower, alike[0].upper, spelled, tuple(reach))
 
 
 def require_fit(graph: Graph, prop: Property) -> None:

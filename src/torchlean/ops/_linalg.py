@@ -65,6 +65,7 @@ class Gemm(Composite):
     """alpha·A·B + beta·C, where A and B may be stored transposed and C may be absent."""
 
     name = "gemm"
+    factors = 2
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         left, right = shapes[0], shapes[1]

@@ -46,6 +46,8 @@ class Op(ABC):
     """Each element of the result depends only on the matching, broadcast, operand elements."""
     detaches = False
     """To a tape, its result is a constant."""
+    factors: int | None = None
+    """If its rule needs one of so many leading operands to be computed, and not just any."""
 
     @abstractmethod
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:

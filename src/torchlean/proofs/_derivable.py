@@ -69,7 +69,7 @@ def _suspects(graph: Graph, order: int) -> Iterator[int]:
             harmless = graph.nodes[node.inputs[0]].dtype == "bool"
         else:
             moves = OPS[node.op].moves_only and node.op != "detach"
-            harmless = node.op in _SMOOTH or node.is_note or moves
+            harmless = node.op in _SMOOTH or node._is_note or moves
         if not harmless:
             yield index
 

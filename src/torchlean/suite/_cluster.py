@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from torchlean._budget import ONE_BLAS_THREAD
+from torchlean._budget import one_blas_thread
 from torchlean._errors import InputError, describe
 from torchlean._extras import optional
 from torchlean._worker import Resident
@@ -148,7 +148,7 @@ class _Unpacker(pickle.Unpickler):
 def _run(message: bytes, keys: list[int], *residents: Resident) -> Any:
     _keep_freed_memory()
     function, arguments = _Unpacker(message, dict(zip(keys, residents, strict=True))).load()
-    with ONE_BLAS_THREAD, np.errstate(all="ignore"):
+    with one_blas_thread(), np.errstate(all="ignore"):
         return function(*arguments)
 
 

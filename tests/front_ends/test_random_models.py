@@ -1,0 +1,61 @@
+"""The readers' own lists of ops, on random models, against onnxruntime and PyTorch."""
+
+import onnx_draws
+import pytest
+import torch_draws
+from draws import Draw
+from trials import Tally, try_onnx, try_torch
+
+from torchlean.api import _torch_program
+from torchlean.api._aten import ATEN
+from torchlean.api._aten_kernels import SAME_STEPS
+from torchlean.formats._onnx_ops import READERS
+from torchlean.formats._onnx_proto import parse_model
+
+ATEN_OPS = sorted({*ATEN, *SAME_STEPS, *torch_draws.FUSED})
+_MOST_SEEDS = 30
+
+
+def until_loaded(attempt, name, wanted):
+    tally = Tally()
+    for seed in range(_MOST_SEEDS * wanted):
+        attempt(name, seed, tally)
+        if tally.counts["models loaded"] == wanted:
+            return
+    pytest.fail(f"too few draws of {name} load: {tally.counts}")
+
+
+@pytest.mark.parametrize("models", [4, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("op", READERS)
+def test_onnxruntime_stays_within_the_bounds(op, models):
+    until_loaded(try_onnx, op, models * (10 if op == "Resize" else 1))
+
+
+@pytest.mark.parametrize("models", [1, pytest.param(20, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", ATEN_OPS)
+def test_pytorch_stays_within_the_bounds(name, models, monkeypatch):
+    reached, call, note = (
+        set(torch_draws.FUSED),
+        _torch_program._Importer._call,
+        _torch_program._note,
+    )
+
+    def spy_on_call(importer, node):
+        short = _torch_program._name(node.target)
+        reached.update([short, f"{short}.{getattr(node.target, '_overloadname', '')}"])
+        return call(importer, node)
+
+    def spy_on_note(op, *rest):
+        reached.add(_torch_program._name(op))
+        note(op, *rest)
+
+    monkeypatch.setattr(_torch_program._Importer, "_call", spy_on_call)
+    monkeypatch.setattr(_torch_program, "_note", spy_on_note)
+    until_loaded(try_torch, name, models)
+    assert name in reached
+
+
+@pytest.mark.parametrize("op", READERS)
+def test_a_draw_uses_its_op(op):
+    model = parse_model(onnx_draws.DRAWS[op](Draw(op, 0)))
+    assert op in {node.op_type for node in model.graph.node}
