@@ -7,13 +7,13 @@ MKDOCS := NO_MKDOCS_2_WARNING=1 PYTHONPATH=tests PATH="$(CURDIR)/$(BIN):$$PATH" 
 # For `make bench` and `make audit`; see docs/performance.md.
 INSTANCES ?= demo/instances.csv
 ARGS ?=
-# For `make test`. CI gives --require-lean.
+# For `make test` and `make test-gpu`. CI gives --require-lean.
 PYTEST_ARGS ?=
 
 # For `make fuzz`.
 FUZZ_SECONDS ?= 60
 
-.PHONY: demo test test-install test-gpu docs preview pictures fuzz bench audit
+.PHONY: demo test test-install test-gpu test-gpu-offline docs preview pictures fuzz bench audit
 
 demo: .venv/.examples
 	$(BIN)/python demo/digits.py
@@ -30,9 +30,14 @@ test-install:
 	$(PYTHON) tests/installation.py
 
 test-gpu: .venv/.test
-	$(BIN)/pytest -m gpu --require-gpu
-	$(BIN)/torchlean contract --device cuda
-	$(BIN)/python benchmarks/train_step.py --device cuda
+	$(MAKE) test-gpu-offline PYTHON=$(BIN)/python
+
+# Installs nothing: it runs this checkout with the packages that $(PYTHON) has.
+test-gpu-offline: export PYTHONPATH := $(CURDIR)/src$(if $(PYTHONPATH),:$(PYTHONPATH))
+test-gpu-offline:
+	$(PYTHON) -m pytest -m gpu --require-gpu $(PYTEST_ARGS)
+	$(PYTHON) -m torchlean contract --device cuda
+	$(PYTHON) benchmarks/train_step.py --device cuda
 
 docs: .venv/.docs
 	$(MKDOCS) build

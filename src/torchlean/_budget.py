@@ -16,6 +16,7 @@ from torchlean._meter import PROCESS_BYTES, SECONDS_BETWEEN_READINGS, Meter, Out
 from torchlean._worker import Worker, WorkerLost, keep_freed_memory
 
 _LEAST_ROOM = 2 * PROCESS_BYTES  # for one worker's batches: with less, it is not worth starting
+_LARGEST_BATCH = 5e8  # in bytes: one step of a larger one could pass the deadline unseen
 _IN_TRANSIT = 1 / 3  # of what a worker holds, once more while that crosses to it
 _SOLO_SECONDS = 0.1  # most jobs end before a worker could start
 _MOST_PORTIONS = 12  # of a full batch: smaller ones spend their time in Python, not in NumPy
@@ -139,7 +140,8 @@ class Budget:
         while self._room_of_each < 4 * bytes_each and self._processes > 1:
             self._retire()
         self._require_room(bytes_each)
-        return int(min(wanted, max(1, self._room_of_each / (4 * bytes_each))))
+        room = min(self._room_of_each / 4, _LARGEST_BATCH)
+        return int(min(wanted, max(1, room / bytes_each)))
 
     def _require_room(self, count: float) -> None:
         if self._room_of_each < count:

@@ -89,7 +89,7 @@ def test_a_model_too_large_for_the_limit_is_refused_with_what_it_needs():
     claim = prop([0, 0], [0, 0], 2, "(>= Y_0 1e6)")
     result = tl.verify("m.onnx", claim, max_memory=0.25)
     assert result.verdict == "unknown"
-    assert "after 0 cases" in result.reason
+    assert "before the search" in result.reason
     assert "GB at least" in result.reason
     with pytest.raises(tl.InputError, match=r"memory limit .* GB at least"):
         tl.certify("m.onnx", [[0, 0]], [0], 0, max_memory=0.25)

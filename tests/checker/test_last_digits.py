@@ -2,7 +2,6 @@
 
 from fractions import Fraction
 
-import gmpy2
 import numpy as np
 import pytest
 from arithmetic import exact, run_layers
@@ -14,6 +13,8 @@ from torchlean import nn, proofs
 from torchlean.checker import _last_digits
 from torchlean.checker._last_digits import enclosure, excludes
 from torchlean.proofs._proof import at_most, unsafe
+
+gmpy2 = pytest.importorskip("gmpy2")
 
 HAIR = Fraction(1, 2**400)
 """Far below binary128's last digit."""

@@ -52,6 +52,7 @@ BRIEF = {
     "graphspec": "",
     "ir_axis_ops": "",
 }
+ENVIRONMENTS = {"ppo_cartpole": "gymnasium", "ppo_pong_ram": "ale_py"}
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -77,6 +78,8 @@ def test_one_seed_gives_one_result_in_either_execution(name):
 
 @pytest.mark.parametrize("name", BRIEF)
 def test_on_a_gpu(name, cuda):
+    if name in ENVIRONMENTS:
+        pytest.importorskip(ENVIRONMENTS[name])
     assert BRIEF.keys() | {"gpt2_saved"} == {n for n, e in EXAMPLES.items() if e.support.cuda}
     on_card, on_host = (output(f"{name} {BRIEF[name]} --device {d}") for d in ("cuda", "cpu"))
     assert "(device=cuda)" in on_card

@@ -3,12 +3,13 @@
 import itertools
 import random
 
-import gmpy2
 import pytest
 
 from torchlean import floats
 from torchlean.floats import Flags, _basic, _elementary
 from torchlean.floats._samples import edges
+
+gmpy2 = pytest.importorskip("gmpy2")
 
 MODES = {
     "nearest-even": gmpy2.RoundToNearest,

@@ -6,7 +6,6 @@ import pickle
 from decimal import Decimal
 from fractions import Fraction
 
-import gmpy2
 import ml_dtypes
 import numpy as np
 import pytest
@@ -16,6 +15,8 @@ from hypothesis import strategies as st
 import torchlean as tl
 from torchlean import floats, nn, optim
 from torchlean.floats import Flags, Interval, bfloat16, binary16, binary32, binary64, binary128
+
+gmpy2 = pytest.importorskip("gmpy2")
 
 finite = st.floats(width=32, allow_nan=False, allow_infinity=False)
 intervals = st.tuples(finite, finite).map(sorted)

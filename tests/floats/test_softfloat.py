@@ -5,10 +5,12 @@ import random
 
 import numpy as np
 import pytest
-from softfloat import MODES, OPERATIONS, expected, mismatches
 
 from torchlean import floats
 from torchlean.floats._samples import edges, operands
+
+pytest.importorskip("softfloatpy")
+from softfloat import MODES, OPERATIONS, expected, mismatches
 
 WIDTHS = {16: floats.binary16, 32: floats.binary32, 64: floats.binary64, 128: floats.binary128}
 

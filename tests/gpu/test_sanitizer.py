@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -28,7 +27,7 @@ print("the workload finished")
 
 def run_workload(profile, *wrapper):
     # PyTorch's own allocator would hide an overrun inside one of its large blocks.
-    settings = {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    settings = {"PYTHONPATH": os.pathsep.join(sys.path), "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     command = [*wrapper, sys.executable, "-c", WORKLOAD, profile]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]

@@ -9,12 +9,14 @@ import time
 import numpy as np
 import onnx
 import pytest
-from distributed import Client, LocalCluster
 from models import DEMO, mlp_model, model, node, random_layers, vnnlib
 
 import torchlean as tl
 from torchlean.cli._main import run
 from torchlean.suite import _cluster, _run
+
+pytest.importorskip("distributed")
+from distributed import Client, LocalCluster
 
 ROWS = ["brake.onnx,within_40m.vnnlib,30", "brake.onnx,within_50m.vnnlib,30"]
 LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 60}

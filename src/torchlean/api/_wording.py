@@ -49,6 +49,8 @@ def out_of_time(progress: Progress) -> str:
 
 
 def out_of_memory(progress: Progress, limit: Exception) -> str:
+    if not progress.cases:
+        return stopped(limit, "before the search")
     start = f"The memory limit was reached {_so_far(progress)}."
     return f"{start}{_shortfall(progress)}{_need(limit)} Try a higher limit."
 

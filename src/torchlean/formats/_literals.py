@@ -27,6 +27,8 @@ class Rounded:
 
     @classmethod
     def literal(cls, value: Fraction) -> "Rounded":
+        if value.denominator == 1 and abs(value.numerator) <= 2**BINARY32.precision:
+            return cls(value, value, value)
         # Most programs read a decimal as a float64 first, which can settle a tie the other way.
         detour = _in_float32(Fraction(float(value))) if abs(value) < _BEYOND_FLOAT32 else value
         readings = value, _in_float32(value), detour

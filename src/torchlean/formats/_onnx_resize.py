@@ -4,12 +4,14 @@ The envelope of the first axis is wide enough for weights that mix all the axes 
 """
 
 import math
+from collections.abc import Iterable
 from fractions import Fraction
 
 import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._limits import MAX_RESIZED
+from torchlean._meter import ticking
 from torchlean._types import Array
 from torchlean.formats._onnx_call import Call
 from torchlean.formats._signatures import require_shape
@@ -51,13 +53,17 @@ def read_resize(call: Call) -> int:
         )
         if rule not in _NEAREST:
             raise InputError(f"nearest_mode = {rule} is not supported")
-        picks = [min(max(_NEAREST[rule](alpha * i + beta), 0), before - 1) for i in range(size)]
+        picks = _picks(rule, (alpha * i + beta for i in range(size)), before)
         rounded = _float32_places(layout, before, size, scale).tolist()
-        if picks != [min(max(_NEAREST[rule](Fraction(p)), 0), before - 1) for p in rounded]:
+        if picks != _picks(rule, map(Fraction, rounded), before):
             raise InputError("which element is nearest depends on how a runtime rounds the scale")
         _require_one_reading(call, targets, layout, axis, moves=picks != list(range(before)))
         x = x._op("take", axis=axis, indices=tuple(picks), index_shape=(size,))
     return x.index
+
+
+def _picks(rule: str, places: Iterable[Fraction], length: int) -> list[int]:
+    return [min(max(_NEAREST[rule](place), 0), length - 1) for place in ticking(places)]
 
 
 def _require_one_reading(

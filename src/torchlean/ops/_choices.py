@@ -12,7 +12,7 @@ from torchlean._meter import reserve
 from torchlean._types import Shape
 from torchlean.ops._flow import Facts, Flow
 from torchlean.ops._maps import numbered
-from torchlean.ops._rule import Interval
+from torchlean.ops._rule import STEP_BYTES, Interval
 from torchlean.ops._value import concatenate
 from torchlean.ops._windows import Windows, positions
 from torchlean.storage._scalars import BOOL, FLOAT32
@@ -42,7 +42,8 @@ def _abs(x: Flow) -> Flow:
 
 def _tournament(x: Flow, rivals: Any, shape: Shape) -> Flow:
     """The largest of the elements that each column of `rivals` names."""
-    x = x.reshape(-1)[rivals.reshape(len(rivals), *shape)]
+    # As an array: indexing would list each of what may be millions.
+    x = x.flatten()._op("take", axis=0, indices=rivals.ravel(), index_shape=(len(rivals), *shape))
     while (count := x.shape[0]) > 1:
         winners = maximum(x[0 : count - 1 : 2], x[1:count:2])
         x = concatenate([winners, x[-1:]]) if count % 2 else winners
@@ -58,7 +59,7 @@ def largest(x: Flow, axes: tuple[int, ...]) -> Flow:
 def _max_pool(x: Flow, **geometry: Any) -> Flow:
     kernel, rank = geometry["kernel"], len(geometry["kernel"])
     shape = (*x.shape[:-rank], *positions(x.shape, kernel, geometry))
-    reserve(3 * 8 * math.prod(shape) * math.prod(kernel))
+    reserve(STEP_BYTES * math.prod(shape) * math.prod(kernel))
     padding = [(0, 0)] * (x.ndim - rank) + list(geometry["padding"])
     padded = np.pad(numbered(x.shape), padding, constant_values=-1)
     windows = Windows().evaluate([padded], geometry)

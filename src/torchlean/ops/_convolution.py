@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchlean._meter import reserve, ticking
 from torchlean._types import Array, Shape
 from torchlean.ops._maps import LinearMap, numbered
 
 _BLOCK_BYTES = 2**20  # of windows at a time, which then stay in the cache
 _LEAST_ROWS = 32
+_HUGE = 2**22  # elements of one row's windows
 _WORTH_COMPILING = 10**7  # elements of windows that take NumPy about as long
 
 
@@ -99,7 +101,9 @@ class Convolution(LinearMap):
     def _in_blocks(self, to_image: bool, rows: Array, weights: Array) -> Array:
         if rows.dtype == np.float32 and weights is self.weights and isinstance(rows, np.ndarray):
             self._work[0] += len(rows) * math.prod(self._windows)
-            if self._work[0] > _WORTH_COMPILING:
+            # Its vectors run along the rows: on a few huge ones it is slow and cannot be stopped.
+            is_lopsided = len(rows) < _LEAST_ROWS // 4 and math.prod(self._windows) > _HUGE
+            if self._work[0] > _WORTH_COMPILING and not is_lopsided:
                 return (self._spreading if to_image else self._gathering)(rows)
         size = max(_BLOCK_BYTES // (math.prod(self._windows) * rows.itemsize), _LEAST_ROWS)
         size = size if isinstance(rows, np.ndarray) else len(rows)  # a GPU wants all at once
@@ -107,7 +111,8 @@ class Convolution(LinearMap):
             (self._image, self._spread) if to_image else (self._filtered, self._gather)
         )
         result = np.empty((len(rows), math.prod(shape)), rows.dtype, like=rows)
-        for first in range(0, len(rows), size):
+        for first in ticking(range(0, len(rows), size)):
+            reserve(min(size, len(rows)) * math.prod(self._windows) * rows.itemsize)
             block = rows[first : first + size].T.copy()
             result[first : first + size] = direction(block, weights).reshape(-1, block.shape[1]).T
         return result

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchlean._meter import ticking
 from torchlean._types import Array, Shape
 from torchlean.floats._rounding import BINARY32
 from torchlean.ops._composite import Composite
@@ -36,7 +37,8 @@ class Taps(NamedTuple):
 @lru_cache(maxsize=32)
 def taps(length: int, rows: int, alpha: float, beta: float) -> Taps:
     step, start = _exact_line(length, rows, alpha, beta)
-    places = np.array([min(max(step * i + start, 0), length - 1) for i in range(rows)], object)
+    line = (step * i + start for i in ticking(range(rows)))
+    places = np.array([min(max(place, 0), length - 1) for place in line], object)
     left = (places // 1).astype(np.int64)
     return Taps(left, np.minimum(left + 1, length - 1), places % 1)
 

@@ -98,7 +98,8 @@ class Attack:
     def _restart(self, samples: int, restarts: int, steps: int, clauses: Array) -> Leads:
         """Descend from the best of many random points, taking `clauses` in turn as the target."""
         goal, regions = self._goal, np.unique(self._goal.owner[clauses])
-        affordable = max(_MOST_ELEMENTS // goal.program.width, _LEADS, len(regions))
+        least = min(_LEADS, 2 * _MOST_ELEMENTS // goal.program.width + 1)
+        affordable = max(_MOST_ELEMENTS // goal.program.width, least, len(regions))
         samples = self._budget.fitting(
             16 * (goal.program.width + goal.members.size), min(samples, affordable)
         )
