@@ -125,3 +125,10 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path, seed):
     writer.writerow(names + ending)
     writer.writerows([f"{x:g}".replace(".", mark) for x in row] + ending for row in table)
     assert load(tmp_path, text.getvalue()) == table.tolist()
+
+
+def test_a_name_in_another_case_is_found_unless_two_could_be_meant(tmp_path):
+    (path := tmp_path / "t.csv").write_text("Speed,X,x,GAP,Gap\n1,2,3,4,5\n")
+    assert tl.data.load_csv(path, ["speed", "x", "X"]).tolist() == [[1, 3, 2]]
+    with pytest.raises(tl.InputError, match="should have gap once"):
+        tl.data.load_csv(path, ["gap"])

@@ -97,9 +97,10 @@ def suite(
         outcomes = journal.finish()
     counts = Counter(outcome.verdict for outcome in outcomes)
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _VERDICTS)
-    click.echo(f"{len(rows)} instances in {semantics} semantics: {tally}. Results are in {out}.")
-    if any(outcome.witness for outcome in outcomes):
-        click.echo(f"Counterexamples are in {witnesses}.")
+    kept = f" Counterexamples are in {witnesses}." * any(outcome.witness for outcome in outcomes)
+    click.echo(
+        f"{len(rows)} instances in {semantics} semantics: {tally}.{kept} Results are in {out}."
+    )
     if errors := [outcome.reason for outcome in outcomes if has_failed(outcome)]:
         raise InputError(f"{len(errors)} of {len(rows)} rows failed, the first with: {errors[0]}")
     return 0

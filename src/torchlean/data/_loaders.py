@@ -111,9 +111,12 @@ def _warn_of_doubts(path: FilePath, names: list[str], index: bool | None) -> Non
 
 
 def _column(name: str, names: list[str]) -> int:
-    if names.count(name) != 1:
+    places = [at for at, other in enumerate(names) if other == name] or [
+        at for at, other in enumerate(names) if other.casefold() == str(name).casefold()
+    ]
+    if len(places) != 1:
         raise InputError(f"its header is {','.join(names)}, and should have {name} once")
-    return names.index(name)
+    return places[0]
 
 
 def _value(table: Table, cell: str, line: int, name: str) -> float:
