@@ -8,6 +8,7 @@ import pytest
 from oracle import contents, meets_assertions, reproduces, run_onnx
 
 import torchlean as tl
+from torchlean._budget import Budget
 from torchlean.api._bounds import property_bounds
 from torchlean.ops._execute import run_float32
 
@@ -78,7 +79,7 @@ def test_bounds_are_as_tight_as_auto_lirpas(data):
         model, prop = (
             data / "vnncomp" / case["benchmark"] / f"{case[k]}.gz" for k in ("onnx", "vnnlib")
         )
-        lower, upper = property_bounds(model, prop, case["method"].lower(), "real")
+        lower, upper = property_bounds(model, prop, case["method"].lower(), "real", Budget())
         theirs = np.subtract(case["upper"], case["lower"])
         assert (upper - lower).sum() <= 1.02 * theirs.sum(), case["onnx"]
         if case["method"] == "IBP":

@@ -19,6 +19,7 @@ class Use(nn.Module):
         super().__init__()
         self.function, self.shapes, self.options = function, shapes, options
         self.fixed = fixed
+        self.eval()
 
     def forward(self, *inputs):
         return self.function(*inputs, *self.fixed, **self.options)

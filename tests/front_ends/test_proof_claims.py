@@ -100,9 +100,9 @@ def test_v_falls_along_paths_in_an_established_level_set(seeds):
     ("lower", "cause"),
     [
         (lambda t: 1 - t + 3 * (t - 0.5).sign(), "a jump"),
-        (lambda t: -1 - t + 3 * (t > 0.5), "a jump"),
+        (lambda t: -1 - t + 3.0 * (t > 0.5), "a jump"),
         (lambda t: -1 - t + 3 * t.detach(), "detach"),
-        (lambda t: -1 - t + 3 * (t - 0.5).relu().to(bool), "a jump"),
+        (lambda t: -1 - t + 3.0 * (t - 0.5).relu().to(bool), "a jump"),
         (lambda t: -1 - t + 3 * tl.grad(lambda s: (s - 0.5).relu().sum())(t), "a jump"),
     ],
 )
