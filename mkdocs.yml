@@ -73,4 +73,5 @@ nav:
           - proofs: api/proofs.md
   - Develop:
       - Architecture: architecture.md
+      - Reading the checker: reading-the-checker.md
       - Adding an op: adding-an-op.md

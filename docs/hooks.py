@@ -8,8 +8,8 @@ import griffe
 
 from torchlean.cli._catalogue import EXAMPLES
 from torchlean.cli._main import run
-from torchlean.cli._program import torchlean
 from torchlean.cli._tools import TOOLS
+from torchlean.cli._top_level import torchlean
 
 
 def _help(line: str) -> str:

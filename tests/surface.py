@@ -11,8 +11,8 @@ import click
 import torchlean as tl
 from torchlean import nn
 from torchlean.cli._example import RUNTIME, Example
-from torchlean.cli._program import torchlean
 from torchlean.cli._tools import TOOLS
+from torchlean.cli._top_level import torchlean
 from torchlean.cli._vnnlib import solver
 from torchlean.nn import models
 

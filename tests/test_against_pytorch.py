@@ -12,7 +12,7 @@ import torchlean as tl
 from torchlean.backends._profile import use
 from torchlean.ops._builder import GraphBuilder, Symbol
 from torchlean.ops._execute import run_nodes
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS
 from torchlean.runtime._replay import Replay
 from torchlean.runtime._trees import leaves
 

@@ -2,7 +2,11 @@
 
 import lazy_loader
 
+from torchlean import _display
+
 __version__ = "0.1.0"
 
 # Each name in `__init__.pyi` is imported when first used, so that commands start quickly.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+_display.display_with(lambda item: __getattr__("views").show(item))

@@ -33,3 +33,7 @@ def describe(error: BaseException | None) -> str:
 def printable(text: str, kept: str = "") -> str:
     """With a space for each character that a terminal would obey, other than those `kept`."""
     return _CONTROLS.sub(lambda found: found[0] if found[0] in kept else " ", text)
+
+
+class WorkerLost(RuntimeError):
+    """The process ended before it answered."""

@@ -41,8 +41,21 @@ def host() -> Processor:
 
 
 def address_of(array: Array) -> int:
-    """`array.ctypes.data`, ten times sooner: in NumPy's C ABI the pointer follows the header."""
+    """`array.ctypes.data`, in a quarter of the time, which counts in small eager ops.
+
+    In NumPy's C ABI the pointer follows the object's header.
+    """
     return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
+def require_known_layout() -> None:
+    """A wrong address would corrupt memory."""
+    probe = np.arange(3.0)[1:]
+    if address_of(probe) != probe.ctypes.data:
+        raise RuntimeError(f"NumPy {np.__version__} lays arrays out in a way that is not supported")
+
+
+require_known_layout()
 
 
 def element(dtype: np.dtype) -> str:

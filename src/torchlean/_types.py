@@ -7,3 +7,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 Semantics: TypeAlias = Literal["float32", "real"]
+
+
+class Resident:
+    """A large object that no longer changes, and so crosses to each worker only once."""

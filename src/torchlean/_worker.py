@@ -19,21 +19,17 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
+from torchlean._errors import WorkerLost
+from torchlean._memory import keep_freed_memory
+from torchlean._types import Resident
+
 Outcome = TypeVar("Outcome")
 
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-_PRELOADED = ("torchlean.checker.", "torchlean.search.")
+_PRELOADED = ("torchlean.ops.", "torchlean.relaxation.", "torchlean.checker.", "torchlean.search.")
 _ONLY_HERE = "torchlean.search._device"  # it imports PyTorch, and no worker uses the card
-
-
-class WorkerLost(RuntimeError):
-    """The process ended before it answered."""
-
-
-class Resident:
-    """A large object that no longer changes, and so crosses to each worker only once."""
 
 
 class Worker:
@@ -143,14 +139,6 @@ def _receive(pipe: IO[bytes]) -> bytes:
     if not length or len(message) < length:
         raise EOFError
     return message
-
-
-def keep_freed_memory() -> None:
-    """Once it has freed one large block, glibc stops returning smaller ones to the system.
-
-    Otherwise page faults on NumPy's temporaries take half of the time.
-    """
-    np.empty(30_000_000, np.uint8)
 
 
 def serve() -> None:

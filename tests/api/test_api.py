@@ -3,7 +3,7 @@ import pytest
 from models import DEMO, graph, mlp, node, prop, random_layers
 
 import torchlean as tl
-from torchlean._meter import OutOfTime
+from torchlean._deadline import OutOfTime
 
 BRAKE = DEMO / "brake.onnx"
 SAFE = DEMO / "within_40m.vnnlib"

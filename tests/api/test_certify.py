@@ -34,7 +34,7 @@ def test_verdicts_accuracies_and_witnesses():
 
 
 def test_it_agrees_with_a_mixed_integer_solver_on_any_number_of_workers(monkeypatch):
-    monkeypatch.setattr("torchlean._budget._SOLO_SECONDS", 0)
+    monkeypatch.setattr("torchlean._pool._SOLO_SECONDS", 0)
     layers = random_layers(3, [4, 8, 3])
     x = np.float32(np.random.default_rng(0).normal(size=(16, 4)))
     (first, first_bias), (last, last_bias) = layers

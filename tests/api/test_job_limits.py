@@ -14,8 +14,9 @@ from models import DEMO, graph, mlp, mlp_model, model, node, prop, random_layers
 from workspace import output, refusal, torchlean
 
 import torchlean as tl
-from torchlean import _meter
-from torchlean._budget import Budget, available_cores
+from torchlean import _deadline, _memory, _meter
+from torchlean._budget import Budget
+from torchlean._pool import WorkerPool, available_cores
 from torchlean._worker import Worker
 from torchlean.ops._execute import run_float32
 
@@ -26,7 +27,9 @@ pytestmark = pytest.mark.usefixtures("empty_folder")
 @pytest.fixture
 def clock(monkeypatch):
     """A second passes each time that the clock is read, so a timeout counts the ticks."""
-    monkeypatch.setattr(_meter, "time", type("time", (), {"monotonic": itertools.count().__next__}))
+    counting = type("time", (), {"monotonic": itertools.count().__next__})
+    for module in (_deadline, _meter):
+        monkeypatch.setattr(module, "time", counting)
 
 
 def write(name, contents):
@@ -97,18 +100,18 @@ def test_a_model_too_large_for_the_limit_is_refused_with_what_it_needs():
 
 
 def test_growth_that_no_estimate_foresaw_costs_a_worker_and_then_the_job(monkeypatch):
-    monkeypatch.setattr("torchlean._budget._SOLO_SECONDS", 0)
+    monkeypatch.setattr("torchlean._pool._SOLO_SECONDS", 0)
     budget, used = Budget(60, 2, 1e9), {None: 80e6}
-    monkeypatch.setattr(_meter, "resident_bytes", lambda pid=None: used.get(pid, 600e6))
+    monkeypatch.setattr(_memory, "resident_bytes", lambda pid=None: used.get(pid, 600e6))
     with budget.running():
-        budget._ready_workers()
-        budget.meter.require(0)
-        assert budget.workers == 2
+        budget.pool._ready_workers()
+        budget.cap.require(0)
+        assert budget.plan.workers == 2
         used[None] = 500e6
-        budget.meter.require(0)
-        assert (budget.workers, budget._pool) == (1, [])
-        with pytest.raises(_meter.OutOfMemory):
-            budget.meter.require(600e6)
+        budget.cap.require(0)
+        assert (budget.plan.workers, budget.pool._workers) == (1, [])
+        with pytest.raises(_memory.OutOfMemory):
+            budget.cap.require(600e6)
 
 
 @pytest.mark.parametrize("workers", [8, 1000])
@@ -127,7 +130,7 @@ def test_many_workers_become_as_many_as_fit(workers):
 @pytest.fixture
 def killed(monkeypatch):
     """Workers are waited for, and the first to get a task is killed."""
-    victims, submit, ready = [], Worker.submit, Budget._ready_workers
+    victims, submit, ready = [], Worker.submit, WorkerPool._ready_workers
 
     def fatal(worker, function, *arguments):
         if not victims and hasattr(worker, "_started"):
@@ -135,14 +138,14 @@ def killed(monkeypatch):
             os.kill(worker.pid, signal.SIGKILL)
         return submit(worker, function, *arguments)
 
-    def patient(budget):
-        ready(budget)
-        return [worker for worker in budget._pool or [] if not worker._started.exception()]
+    def patient(pool):
+        ready(pool)
+        return [worker for worker in pool._workers or [] if not worker._started.exception()]
 
-    monkeypatch.setattr("torchlean._budget._SOLO_SECONDS", 0)
-    monkeypatch.setattr("torchlean._budget._MOST_PORTIONS", 10**6)
+    monkeypatch.setattr("torchlean._pool._SOLO_SECONDS", 0)
+    monkeypatch.setattr("torchlean._pool._MOST_PORTIONS", 10**6)
     monkeypatch.setattr(Worker, "submit", fatal)
-    monkeypatch.setattr(Budget, "_ready_workers", patient)
+    monkeypatch.setattr(WorkerPool, "_ready_workers", patient)
     return victims
 
 

@@ -14,8 +14,7 @@ from torchlean.backends import use
 from torchlean.backends._aten._engine import RULES
 from torchlean.backends._route import route_of
 from torchlean.ops._execute import run_nodes
-from torchlean.ops._op import Op
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS, Op
 from torchlean.runtime._replay import Replay
 
 

@@ -13,7 +13,7 @@ import torch
 import torchlean as tl
 from torchlean import InputError
 from torchlean.backends import Capsule, Contract, Profile, profile, use
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS
 from torchlean.runtime._replay import Replay
 
 CPU = profile("cpu")

@@ -10,7 +10,7 @@ import pytest
 from workspace import losses, output, refusal, torchlean
 
 from torchlean.cli._catalogue import EXAMPLES, GROUPS
-from torchlean.cli._program import torchlean as program
+from torchlean.cli._top_level import torchlean as program
 
 pytestmark = pytest.mark.usefixtures("empty_folder")
 

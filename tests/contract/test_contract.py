@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from curves import CURVES, op_of
 from models import model, node
 
 import torchlean as tl
@@ -13,7 +14,7 @@ from torchlean.backends import Capsule, profile
 from torchlean.cli._main import run
 from torchlean.contract._checks import Examination, arguments, budget_shares
 from torchlean.contract._providers import Generated, Tensors
-from torchlean.ops._curves import CURVES, op_of, power
+from torchlean.ops._curve import power
 
 TINY = np.finfo(np.float32).tiny
 

@@ -15,10 +15,10 @@ from test_against_pytorch import flat, their_results, with_gradients
 from torch.nn import functional as F
 
 import torchlean as tl
-from torchlean.formats._lowering import lowered
-from torchlean.formats._onnx_lowering import for_onnx
+from torchlean.formats._onnx_rewriting import for_onnx
 from torchlean.formats._onnx_writers import WRITERS
-from torchlean.formats._torch_expressions import EXPRESSIONS, for_torch
+from torchlean.formats._rewriting import lowered
+from torchlean.interop._torch_expressions import EXPRESSIONS, for_torch
 from torchlean.ir._graph import graph_digest
 from torchlean.ops._execute import run_nodes
 

@@ -14,9 +14,10 @@ from test_against_pytorch import with_gradients
 
 import torchlean as tl
 from torchlean.formats import _graph_file
-from torchlean.formats._signatures import SIGNATURES, TYPES
+from torchlean.formats._validation import is_storable
 from torchlean.ops._execute import run_nodes
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS
+from torchlean.ops._signature import TYPES
 
 
 def source(*shape, dtype="float32"):
@@ -55,7 +56,7 @@ def load(tmp_path_factory):
 
 
 def test_every_op_but_custom_has_a_signature():
-    assert set(SIGNATURES) == set(OPS) - {"custom"}
+    assert set(filter(is_storable, OPS)) == set(OPS) - {"custom"}
 
 
 def test_a_file_written_from_the_manual_loads(load):

@@ -11,9 +11,9 @@ from draws import Draw
 from models import graph, node, prop
 
 import torchlean as tl
-from torchlean.checker._boxes import Boxes
-from torchlean.checker._lowering import lower
 from torchlean.ir._property import property_digest
+from torchlean.relaxation._boxes import Boxes
+from torchlean.relaxation._lowering import lower
 
 RELU = graph([node("Relu", "x")], (1,))
 SUM_IN_FLOAT32 = "0.7000000476837158203125"

@@ -13,7 +13,7 @@ from onnx.backend.test.case.node import collect_testcases
 import torchlean as tl
 from torchlean.formats import _onnx_schemas as schemas
 from torchlean.formats._onnx import OnnxModel
-from torchlean.formats._onnx_ops import READERS
+from torchlean.formats._onnx_readers import readable_ops
 
 
 def as_arrays(items):
@@ -60,7 +60,7 @@ def test_no_node_test_gives_a_wrong_value_or_a_traceback():
     assert counts["passed"] >= 650
 
 
-@pytest.mark.parametrize("op", READERS)
+@pytest.mark.parametrize("op", readable_ops())
 def test_the_attributes_and_inputs_are_onnxs(op):
     versions = [
         schema

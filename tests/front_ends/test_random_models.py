@@ -6,11 +6,11 @@ import torch_draws
 from draws import Draw
 from trials import Tally, try_onnx, try_torch
 
-from torchlean.api import _torch_program
-from torchlean.api._aten import ATEN
-from torchlean.api._aten_kernels import SAME_STEPS
-from torchlean.formats._onnx_ops import READERS
 from torchlean.formats._onnx_proto import parse_model
+from torchlean.formats._onnx_readers import readable_ops
+from torchlean.interop import _import
+from torchlean.interop._aten import ATEN
+from torchlean.interop._aten_kernels import SAME_STEPS
 
 ATEN_OPS = sorted({*ATEN, *SAME_STEPS, *torch_draws.FUSED})
 _MOST_SEEDS = 30
@@ -26,7 +26,7 @@ def until_loaded(attempt, name, wanted):
 
 
 @pytest.mark.parametrize("models", [4, pytest.param(150, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("op", READERS)
+@pytest.mark.parametrize("op", readable_ops())
 def test_onnxruntime_stays_within_the_bounds(op, models):
     until_loaded(try_onnx, op, models * (10 if op == "Resize" else 1))
 
@@ -36,26 +36,26 @@ def test_onnxruntime_stays_within_the_bounds(op, models):
 def test_pytorch_stays_within_the_bounds(name, models, monkeypatch):
     reached, call, note = (
         set(torch_draws.FUSED),
-        _torch_program._Importer._call,
-        _torch_program._note,
+        _import._Importer._call,
+        _import._note,
     )
 
     def spy_on_call(importer, node):
-        short = _torch_program._name(node.target)
+        short = _import._name(node.target)
         reached.update([short, f"{short}.{getattr(node.target, '_overloadname', '')}"])
         return call(importer, node)
 
     def spy_on_note(op, *rest):
-        reached.add(_torch_program._name(op))
+        reached.add(_import._name(op))
         note(op, *rest)
 
-    monkeypatch.setattr(_torch_program._Importer, "_call", spy_on_call)
-    monkeypatch.setattr(_torch_program, "_note", spy_on_note)
+    monkeypatch.setattr(_import._Importer, "_call", spy_on_call)
+    monkeypatch.setattr(_import, "_note", spy_on_note)
     until_loaded(try_torch, name, models)
     assert name in reached
 
 
-@pytest.mark.parametrize("op", READERS)
+@pytest.mark.parametrize("op", readable_ops())
 def test_a_draw_uses_its_op(op):
     model = parse_model(onnx_draws.DRAWS[op](Draw(op, 0)))
     assert op in {node.op_type for node in model.graph.node}

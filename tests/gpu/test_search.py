@@ -7,14 +7,13 @@ from models import DEMO
 import torchlean as tl
 from torchlean import nn
 from torchlean._budget import Budget
-from torchlean.checker._boxes import Boxes
-from torchlean.checker._lowering import lower
-from torchlean.checker._pass import BoundPass, both_sides
 from torchlean.cli._main import run
-from torchlean.ops._rule import Interval
+from torchlean.ir._interval import Interval
+from torchlean.relaxation._boxes import Boxes
+from torchlean.relaxation._pass import BoundPass, both_sides
 from torchlean.search import _device
-from torchlean.search._arithmetic import FAST
 from torchlean.search._ascent import ascend, evaluate
+from torchlean.search._compiled import lower_for_search
 from torchlean.search._rows import cut_columns, side_rows
 
 pytestmark = pytest.mark.usefixtures("cuda")
@@ -28,7 +27,7 @@ ATTENTION = nn.Sequential(nn.TransformerEncoderLayer(4, 2, 6, 0, "gelu"), nn.Tan
 
 def rows_of(model, shape):
     centre = np.float32(np.random.default_rng(0).normal(size=shape))
-    program = lower(tl.trace(model.initialize(0), centre), "float32", FAST)
+    program = lower_for_search(tl.trace(model.initialize(0), centre), "float32")
     centres = centre.reshape(1, -1) + np.float32([[0], [0.01]])
     bounds = BoundPass(program, Boxes(2, {0: Interval(centres - 0.02, centres + 0.02)}), Budget())
     for step in bounds.sweep():

@@ -15,10 +15,11 @@ from arithmetic import greatest_least_output
 from models import graph, mlp, mlp_model, model, node, prop, random_layers, vnnlib
 
 import torchlean as tl
-from torchlean.checker._lowering import lower
 from torchlean.formats._onnx import parse_onnx
 from torchlean.ir._property import property_digest
-from torchlean.lean._scalars import Kind, Scalars
+from torchlean.lean._scalars import Scalars
+from torchlean.ops._kind import Kind
+from torchlean.relaxation._lowering import lower
 
 ROOT = Path(__file__).parents[2]
 RANDOM = np.random.default_rng(0)

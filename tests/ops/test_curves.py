@@ -3,9 +3,11 @@
 import mpmath
 import numpy as np
 import pytest
+from curves import CURVES
 
-from torchlean.ops._curves import CURVES, GELU_CUBIC, GELU_SLOPE, LIBM_ERROR
-from torchlean.ops._rule import Interval
+from torchlean.ir._interval import Interval
+from torchlean.ops._activations import GELU_CUBIC, GELU_SLOPE
+from torchlean.ops._curve import LIBM_ERROR
 
 EXACT = {
     **{name: getattr(mpmath, name) for name in ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos")},

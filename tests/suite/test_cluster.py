@@ -105,7 +105,7 @@ def test_one_instance_is_shared_and_survives_a_killed_worker(folder, cluster, mo
         return sent[-1]
 
     monkeypatch.setattr(_cluster._Pool, "submit", counted)
-    monkeypatch.setattr("torchlean._budget._SOLO_SECONDS", 0)
+    monkeypatch.setattr("torchlean._pool._SOLO_SECONDS", 0)
     assert (
         launch(folder, ["hard.onnx,hard.vnnlib,100"], "--scheduler", cluster.scheduler_address) == 0
     )

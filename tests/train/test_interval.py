@@ -8,8 +8,7 @@ from torch.nn import functional
 
 import torchlean as tl
 from torchlean import nn, optim
-from torchlean.ops import _facts as facts
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS
 from torchlean.train._interval_pass import IntervalPass
 
 RANDOM = np.random.default_rng(0)
@@ -66,6 +65,7 @@ MODELS = {
     "transposed conv and average": image(nn.ConvTranspose2d(1, 3, 2), nn.AvgPool2d(3)),
     "residual": Own(lambda h, x: h.relu() - x / np.float32([2, -1, 3, -4])),
     "layout": Own(lambda h, x: tl.cat([h[:, [3, 0]], -x.T[::2].T], 1)),
+    "a curve with a turn": Own(lambda h, x: nn.gelu(3 * h)),
     "product": Own(lambda h, x: h * x),
     "maximum": Own(lambda h, x: h.maximum(0.1 * h) + x.mean(1, True)),
     "constant mask": Own(lambda h, x: h.where(np.arange(4) < 2, x)),
@@ -99,8 +99,18 @@ def test_folding_makes_a_linear_model_exact(model):
     np.testing.assert_allclose(margins(model, 0.3), reached(model, 0.3), atol=1e-5)
 
 
-def test_the_table_names_only_ops_that_exist():
-    assert {*facts._INCREASING, *facts._DIRECTIONS, *facts._PRODUCTS} <= set(OPS)
+@pytest.mark.parametrize("name", [name for name, op in OPS.items() if op.pointwise])
+def test_a_stated_direction_is_true(name):
+    op, random = OPS[name], np.random.default_rng(0)
+    attributes = {"alpha": 1.0, "approximate": "none", "to": "float64"}
+    for position in range(op.arity[0]):
+        if direction := op.direction(position, attributes):
+            before = list(random.normal(size=(op.arity[0], 200)))
+            before[0] = before[0] > 0 if op.takes == "b" else before[0]
+            after = [x + 0.1 if at == position else x for at, x in enumerate(before)]
+            change = op.evaluate(after, attributes) - op.evaluate(before, attributes)
+            assert (direction * change >= 0).all()
+            assert change.any()
 
 
 def test_the_schedule():

@@ -6,14 +6,14 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, get_args
 
-from torchlean._budget import Budget, available_cores
+from torchlean._allowed import LIMIT, one_of
+from torchlean._budget import Budget
 from torchlean._defaults import MEMORY_GB
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath
 from torchlean._meter import LIMITS
-from torchlean._ranges import LIMIT, one_of
+from torchlean._pool import available_cores
 from torchlean.api import _wording as wording
-from torchlean.api._robustness import AnyClassCount
 from torchlean.formats._model import read_model
 from torchlean.formats._vnnlib import read_vnnlib
 from torchlean.ir._graph import Graph
@@ -52,8 +52,7 @@ def problem(model: Graph | FilePath, prop: Property | FilePath) -> tuple[Graph, 
     graph = given_graph(model)
     unsafe = given_or_read(prop, Property, read_vnnlib)
     with naming(prop):
-        if isinstance(unsafe, AnyClassCount):
-            unsafe = unsafe.for_model(graph)
+        unsafe = unsafe._for_model(graph)
         require_fit(graph, unsafe)
     return graph, unsafe
 

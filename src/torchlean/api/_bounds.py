@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,10 +21,15 @@ from torchlean.api._arguments import (
     within,
 )
 from torchlean.api._numbers import as_array
+from torchlean.checker._outputs import output_bounds
 from torchlean.floats._rounding import as_fraction
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Region
-from torchlean.search._enclose import Method, enclose_outputs
+from torchlean.relaxation._lowering import lower
+from torchlean.search._compiled import lower_for_search
+from torchlean.search._output_hints import output_hints
+
+Method: TypeAlias = Literal["ibp", "crown", "alpha-crown"]
 
 _UNFINISHED = "before the bounds were found"
 
@@ -87,8 +93,14 @@ def _hull(
 ) -> tuple[Array, Array]:
     require_choice("method", method, Method)
     require_choice("semantics", semantics, Semantics)
-    budget.hold_inputs()
-    found = enclose_outputs(graph, semantics, regions, method, budget)
+    budget.plan.hold_inputs(budget.cap.growth())
+    rough = lower_for_search(graph, semantics) if method == "alpha-crown" else None
+    program = lower(graph, semantics)
+    budget.plan.hold(program.nbytes + (rough.nbytes if rough else 0))
+    found = []
+    for region in regions:
+        hints = {} if rough is None else output_hints(rough, region, budget)
+        found.append(output_bounds(program, region, method != "ibp", hints, budget))
     return np.min([f.lower[0] for f in found], 0), np.max([f.upper[0] for f in found], 0)
 
 

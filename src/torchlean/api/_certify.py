@@ -12,19 +12,18 @@ from torchlean._budget import Budget
 from torchlean._defaults import EXAMPLE_SECONDS, MEMORY_GB
 from torchlean._errors import InputError, located
 from torchlean._meter import LIMITS
-from torchlean._types import Array, Semantics
-from torchlean._worker import Resident
+from torchlean._types import Array, Resident, Semantics
 from torchlean.api._arguments import make_budget, naming, require_choice, within
 from torchlean.api._classifier import classifier, examples
 from torchlean.api._numbers import exact_clip, exact_radius
 from torchlean.api._robustness import box_around, class_count, keeps_label, warn_of_units
 from torchlean.api._verify import Result, Verdict, decide, unread
 from torchlean.checker._judge import Judge
-from torchlean.checker._lowering import lower
 from torchlean.checker._replay import case_bytes
 from torchlean.checker._witness import Witness
 from torchlean.ir._graph import Graph
 from torchlean.ops._execute import run_float32
+from torchlean.relaxation._lowering import lower
 
 _PORTION_SECONDS = 0.05
 _LEAST_SECONDS = 0.5  # for reading the model, however short the timeout
@@ -108,13 +107,13 @@ def certify(
     preparing = make_budget(max(timeout * len(labels), _LEAST_SECONDS), 1, max_memory)
     with within(preparing, "before the first example"):
         graph = classifier(model, inputs.shape[1:], mean, std)
-        budget.hold_inputs(preparing.meter)
+        budget.plan.hold_inputs(preparing.cap.growth())
         with naming(model):
             classes = class_count(graph)
             # Each process has the graph, the checker's program, and the search's at half its size.
             weights = sum(value.nbytes for value in graph.values.values())
-            budget.hold(weights + 1.5 * (program := lower(graph, semantics)).nbytes)
-            budget.fitting(case_bytes(program), 1)
+            budget.plan.hold(weights + 1.5 * (program := lower(graph, semantics)).nbytes)
+            budget.plan.fitting(case_bytes(program), 1)
             del program
         if labels.max() >= classes:
             raise InputError(f"y holds label {labels.max()}, but the model has {classes} classes")
@@ -123,7 +122,14 @@ def certify(
             box_around(extreme, 0, clip)
 
     job = _Job(
-        graph, radius.item(), clip, radii, semantics, timeout, budget.elapsed / len(labels), 0
+        graph,
+        radius.item(),
+        clip,
+        radii,
+        semantics,
+        timeout,
+        budget.deadline.elapsed / len(labels),
+        0,
     )
     waiting = list(map(_Example, range(len(labels)), inputs, labels.tolist()))
     found = _examined(job, waiting, budget, progress or (lambda *_: None))
@@ -132,7 +138,7 @@ def certify(
     return Certification(
         float(radius.item()),
         semantics,
-        budget.elapsed,
+        budget.deadline.elapsed,
         verdicts,
         np.array(predictions),
         np.array(correct),
@@ -165,12 +171,14 @@ def _examined(
 
     def take() -> list[_Example] | None:
         # Enough to outweigh the exchange with a worker, and few enough to end together.
-        count = min(_PORTION_SECONDS * len(found) / max(budget.elapsed, 1e-3), len(waiting) / 8)
+        count = min(
+            _PORTION_SECONDS * len(found) / max(budget.deadline.elapsed, 1e-3), len(waiting) / 8
+        )
         return [waiting.pop() for _ in range(max(1, int(count)))] if waiting else None
 
-    processes, room = budget.workers, budget.room_for_processes
+    processes, room = budget.plan.workers, budget.plan.room_for_processes
     with within(budget, "between the examples"):
-        for findings in budget.drain(take, replace(job, memory=room / processes).examine):
+        for findings in budget.pool.drain(take, replace(job, memory=room / processes).examine):
             found |= findings
             progress(len(found), len(every))
     if processes > 1:
@@ -207,7 +215,7 @@ class _Job(Resident):
             holds = result.verdict == "unsat"
             wanted = self.radii and (correct or holds)
             radius = self._largest_radius(x, label, holds) if wanted else 0.0
-        lacked_memory = budget.lacked_memory and result.verdict == "unknown"
+        lacked_memory = budget.cap.ended_the_job and result.verdict == "unknown"
         prediction = int(scores.argmax())
         return _Finding(result.verdict, result.witness, prediction, correct, radius, lacked_memory)
 

@@ -51,7 +51,7 @@ def check(
     with within(budget, "before the certificate was accepted or rejected"):
         graph, unsafe = problem(model, prop)
         proof = given_or_read(certificate, Certificate, read_certificate)
-        budget.hold_inputs()
+        budget.plan.hold_inputs(budget.cap.growth())
         with naming(model):
             if lean:
                 outcome = replay_in_lean(graph, unsafe, proof, lake)

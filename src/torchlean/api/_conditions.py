@@ -13,7 +13,7 @@ from torchlean.api._numbers import exact
 from torchlean.formats._literals import Number, Rounded
 from torchlean.formats._vnnlib_writer import literals_of
 from torchlean.ir._property import Constant
-from torchlean.ops._maps import numbered
+from torchlean.ops._shapes import numbered
 
 _CONSTANT = ""
 _ZERO, _ONE = Rounded.literal(Fraction(0)), Rounded.literal(Fraction(1))

@@ -5,9 +5,9 @@ from typing import Any
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, write_bytes
 from torchlean.api._graph import Graph
-from torchlean.api._numerical import NumericalCertificate, read_numerical_certificate
+from torchlean.api._numerical import NumericalCertificate
 from torchlean.checker._certificate import Certificate, read_certificate
-from torchlean.formats._model import read_model, suffix_of, write_model
+from torchlean.formats._model import read_model, suffix_of
 from torchlean.formats._onnx import read_onnx_model
 from torchlean.formats._vnnlib import read_vnnlib
 from torchlean.formats._vnnlib_writer import format_vnnlib
@@ -30,7 +30,7 @@ _READERS = {
     ".graph": _read_graph,
     ".vnnlib": read_vnnlib,
     ".cert": read_certificate,
-    ".ranges": read_numerical_certificate,
+    ".ranges": NumericalCertificate._read,
 }
 
 
@@ -55,7 +55,7 @@ def save(
     weights go beside it in `.weights.safetensors`.
     """
     if isinstance(item, _graph.Graph):
-        write_model(item, path)
+        _write_model(item, path)
     elif isinstance(item, Property):
         write_bytes(path, format_vnnlib(item).encode())
     elif isinstance(item, Certificate | NumericalCertificate):
@@ -64,3 +64,14 @@ def save(
         hint = "; make a Graph of it with trace() or from_torch()" if callable(item) else ""
         kind = type(item).__name__
         raise InputError(f"a Graph, a Property or a Certificate can be saved, not a {kind}{hint}")
+
+
+def _write_model(graph: _graph.Graph, path: FilePath) -> None:
+    from torchlean.formats._graph_file import write_graph
+    from torchlean.formats._onnx_export import write_onnx
+    from torchlean.interop._torch_source import write_torch
+
+    writers = {".onnx": write_onnx, ".graph": write_graph, ".py": write_torch}
+    if suffix_of(path) not in writers:
+        raise InputError(f"{path}: the name of a graph must end in one of {', '.join(writers)}")
+    writers[suffix_of(path)](graph, path)

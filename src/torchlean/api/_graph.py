@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from torchlean.ir import _graph
+from torchlean.ops._op import OPS
 
 if TYPE_CHECKING:
     from torchlean.formats._onnx import OnnxModel
@@ -59,7 +60,7 @@ def trace(function: Callable[..., Any], *examples: Any) -> Graph:
 def _as_computed(node: _graph.Node) -> _graph.Node:
     """With attributes such as `eps` as float32 arithmetic uses them, and as ONNX stores them."""
     numbers = {k: v for k, v in node.attributes.items() if isinstance(v, float)}
-    if node.dtype != "float32" or not numbers or node.op == "interpolate":  # which are places
+    if node.dtype != "float32" or not numbers or not OPS[node.op].rounds_attributes:
         return node
     rounded = {name: float(np.float32(value)) for name, value in numbers.items()}
     return replace(node, attributes={**node.attributes, **rounded})

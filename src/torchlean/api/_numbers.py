@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from torchlean._allowed import COUNT
 from torchlean._errors import InputError
 from torchlean._meter import ticking
-from torchlean._ranges import COUNT
 from torchlean._types import Array, Shape
 from torchlean.storage import _scalars
 

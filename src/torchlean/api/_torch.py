@@ -16,6 +16,6 @@ def from_torch(module: Any, *examples: Any) -> Graph:
     """
     if importlib.util.find_spec("torch") is None:
         raise InputError(f"from_torch {needs('PyTorch', 'torch')}")
-    from torchlean.api._torch_program import import_module
+    from torchlean.interop._import import import_module
 
     return Graph._traced(import_module(module, examples))

@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from torchlean._budget import Budget
+from torchlean._deadline import OutOfTime
 from torchlean._defaults import MEMORY_GB, TIMEOUT_SECONDS
 from torchlean._display import Displayed
 from torchlean._files import FilePath
-from torchlean._meter import LIMITS, OutOfMemory, OutOfTime
+from torchlean._memory import OutOfMemory
+from torchlean._meter import LIMITS
 from torchlean._types import Array, Semantics
+from torchlean.api import _undecided as undecided
 from torchlean.api import _wording as wording
 from torchlean.api._arguments import make_budget, naming, problem, require_choice
 from torchlean.checker._certificate import Certificate
@@ -82,7 +85,7 @@ def verify_within(
             return unread(budget, semantics, limit)
         if emptiness:
             warnings.warn(emptiness, stacklevel=3)
-        budget.hold_inputs()
+        budget.plan.hold_inputs(budget.cap.growth())
         with naming(model):
             result = decide(Judge(graph, unsafe, semantics, budget), attack, report)
     if result.verdict == "unsat":
@@ -92,10 +95,13 @@ def verify_within(
 
 def unread(budget: Budget, semantics: Semantics, limit: Exception) -> Result:
     """For a limit that was reached before the search."""
-    budget.lacked_memory = not isinstance(limit, OutOfTime)
+    budget.cap.ended_the_job = not isinstance(limit, OutOfTime)
     reason = wording.stopped(limit, "while the model and the property were being read")
     return Result(
-        "unknown" if budget.lacked_memory else "timeout", semantics, budget.elapsed, reason
+        "unknown" if budget.cap.ended_the_job else "timeout",
+        semantics,
+        budget.deadline.elapsed,
+        reason,
     )
 
 
@@ -112,16 +118,18 @@ def decide(
     try:
         if first_try is None or judge.submit_point(0, first_try) is None:
             solver.solve()
-        reason = wording.too_close(semantics, solver.outcome())
+        reason = undecided.too_close(semantics, solver.outcome())
     except OutOfTime:
-        verdict, reason = "timeout", wording.out_of_time(solver.outcome())
+        verdict, reason = "timeout", undecided.out_of_time(solver.outcome())
     except (OutOfMemory, MemoryError) as limit:
-        budget.lacked_memory, reason = True, wording.out_of_memory(solver.outcome(), limit)
+        budget.cap.ended_the_job, reason = True, undecided.out_of_memory(solver.outcome(), limit)
 
     if judge.witness is not None:
         reason = wording.violated(judge.witness, semantics)
-        return Result("sat", semantics, budget.elapsed, reason, witness=judge.witness)
+        return Result("sat", semantics, budget.deadline.elapsed, reason, witness=judge.witness)
     if judge.certificate is not None:
         reason = wording.holds(semantics)
-        return Result("unsat", semantics, budget.elapsed, reason, certificate=judge.certificate)
-    return Result(verdict, semantics, budget.elapsed, reason)
+        return Result(
+            "unsat", semantics, budget.deadline.elapsed, reason, certificate=judge.certificate
+        )
+    return Result(verdict, semantics, budget.deadline.elapsed, reason)

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from torchlean._allowed import one_of
 from torchlean._errors import InputError
-from torchlean._ranges import one_of
 from torchlean._types import Array
-from torchlean.ops._op import Attributes
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS, Attributes
 
 DEVICES = ("cpu", "cuda", "rocm", "metal", "wasm", "tpu", "trainium", "custom", "external")
 SLOTS = ("shape", "layout", "value", "vjp")

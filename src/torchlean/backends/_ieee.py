@@ -13,8 +13,7 @@ from torchlean.floats import _basic, _elementary
 from torchlean.floats._float import class_of, floor_divide, format_of, remainder
 from torchlean.floats._rounding import Outcome, as_bits
 from torchlean.ops._composite import Concrete
-from torchlean.ops._op import Attributes
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS, Attributes
 from torchlean.ops._unrolled import unrolled
 from torchlean.storage._scalars import FLOAT32
 

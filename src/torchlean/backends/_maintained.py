@@ -6,14 +6,13 @@ from functools import cache
 from torchlean._errors import InputError
 from torchlean.backends._blas import blas_matmul
 from torchlean.backends._capsule import ON_THE_TAPE, SUITE, Capsule, Contract, device_name
-from torchlean.backends._selection import NEED_NO_VJP, Profile
-from torchlean.ops._registry import OPS
+from torchlean.backends._selection import Profile
+from torchlean.ops._composite import Composite
+from torchlean.ops._op import OPS
 
 PROFILES = ("checked_cpu", "checked_cuda", "blas_cpu", "aten_cpu", "ieee_cpu")
 
 _OF_DEVICE = {"cpu": "checked_cpu", "cuda": "checked_cuda"}
-_WITHOUT_SUMS = frozenset({"max", "max_pool", "batch_norm", *NEED_NO_VJP})
-_MADE_OF_PRODUCTS = ("gemm", "conv", "conv_transpose", "conv_weight_backward")
 
 _SHAPE = Contract("shape", "the operands fit the op", "guard", "the op's shape rule")
 _ROW_MAJOR = Contract("layout", "flat and row-major", "guard", "Storage")
@@ -49,11 +48,11 @@ def _built(name: str) -> Profile:
 
 
 def _capsule(op: str, provider: str, order: str, value: str, layout: Contract) -> Capsule:
-    sums = not (OPS[op].pointwise or OPS[op].moves_only or op in _WITHOUT_SUMS)
+    sums = OPS[op].may_sum and not (OPS[op].pointwise or OPS[op].moves_only)
     claim = Contract("value", value, "test", SUITE)
     if op == "custom":
         order, claim = "implementation-defined", _USERS_CODE
-    constant = op in NEED_NO_VJP
+    constant = not OPS[op].needs_vjp
     return Capsule(
         op,
         provider,
@@ -78,7 +77,8 @@ def _blas() -> list[Capsule]:
         value = "the op's meaning, with products summed in any order"
         return _capsule(op, provider, "implementation-defined", value, _ROW_MAJOR)
 
-    composed = [unordered(op, "torchlean") for op in _MADE_OF_PRODUCTS]
+    products = (name for name, op in OPS.items() if isinstance(op, Composite) and op.factors == 2)
+    composed = [unordered(name, "torchlean") for name in products]
     return [replace(unordered("matmul", "blas"), kernel=blas_matmul), *composed]
 
 

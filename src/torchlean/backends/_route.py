@@ -14,11 +14,11 @@ from torchlean._types import Array
 from torchlean.backends._blas import blas_matmul
 from torchlean.backends._capsule import Capsule
 from torchlean.backends._ieee import run_ieee
-from torchlean.backends._native._engine import Foreign, Kernel, run_native
+from torchlean.backends._native._engine import run_native
+from torchlean.backends._native._kernel import Foreign, Kernel
 from torchlean.backends._report import announce
 from torchlean.backends._selection import Profile
-from torchlean.ops._op import Attributes
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS, Attributes
 from torchlean.storage._scalars import type_name
 
 if TYPE_CHECKING:

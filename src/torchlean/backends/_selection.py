@@ -8,9 +8,7 @@ from torchlean._errors import InputError
 from torchlean.backends._blas import blas_matmul
 from torchlean.backends._capsule import BUILT_IN, SLOTS, Capsule, device_name
 from torchlean.ops._composite import Composite
-from torchlean.ops._registry import OPS
-
-NEED_NO_VJP = frozenset({"uniform", "top_k_mask", "argmax"})
+from torchlean.ops._op import OPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +87,7 @@ class Profile:
             return f"does not have the contracts {', '.join(SLOTS)}, in that order"
         if not self.allow_external and any(c.evidence == "trusted" for c in capsule.contracts):
             return "rests on trusted evidence, which needs allow_external"
-        if self.training and capsule.vjp == "none" and capsule.op not in NEED_NO_VJP:
+        if self.training and capsule.vjp == "none" and OPS[capsule.op].needs_vjp:
             return "has no VJP"
         return None
 

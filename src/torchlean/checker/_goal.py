@@ -8,15 +8,14 @@ import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._meter import reserve, ticking
-from torchlean._types import Array
-from torchlean._worker import Resident
-from torchlean.checker._boxes import Boxes, rows
-from torchlean.checker._pass import BoundPass, both_sides
-from torchlean.checker._program import Program, Step
+from torchlean._types import Array, Resident
+from torchlean.ir._interval import Interval
 from torchlean.ir._property import Constant, Constraint, Region
-from torchlean.ops._affine import Affine, Bias
-from torchlean.ops._maps import Product
-from torchlean.ops._rule import Interval
+from torchlean.relaxation._affine import Affine, Bias
+from torchlean.relaxation._boxes import Boxes, rows
+from torchlean.relaxation._maps import Product
+from torchlean.relaxation._pass import BoundPass, both_sides
+from torchlean.relaxation._program import Program, Step
 
 _ALWAYS = Constraint((), Constant.of(Fraction(1)), strict=False)
 _MOST_REGIONS, _MOST_CLAUSES = 64, 256

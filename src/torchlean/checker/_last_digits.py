@@ -15,7 +15,7 @@ from torchlean.floats import Interval, binary128
 from torchlean.floats._rounding import as_fraction
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS
 
 Ends = tuple[list[Fraction], list[Fraction]]
 

@@ -14,9 +14,9 @@ from torchlean.checker._certificate import (
     Claims,
     spans,
 )
-from torchlean.checker._pass import Hints
-from torchlean.checker._program import Program
-from torchlean.ops._rule import Entries
+from torchlean.relaxation._pass import Hints
+from torchlean.relaxation._program import Program
+from torchlean.relaxation._rule import Entries
 
 
 class Malformed(Exception):

@@ -1,4 +1,4 @@
-"""Replaying a certificate: the one place that can conclude that a property holds."""
+"""Replaying a certificate: the one place from which a verdict is `unsat`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,15 +9,15 @@ import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._types import Array
-from torchlean.checker._boxes import Boxes, Sides
 from torchlean.checker._certificate import LEAF, REFUTATION, UPPER_BOUND, Certificate, Claims
 from torchlean.checker._goal import Goal, grouped
-from torchlean.checker._lowering import lower
-from torchlean.checker._pass import BoundPass, both_sides, scatter
-from torchlean.checker._program import Program
 from torchlean.checker._proof import Excerpt, Malformed, Proof, read_hints, read_weights
 from torchlean.ir._graph import Graph, graph_digest
 from torchlean.ir._property import Property, property_digest
+from torchlean.relaxation._boxes import Boxes, Sides
+from torchlean.relaxation._lowering import lower
+from torchlean.relaxation._pass import BoundPass, both_sides, scatter
+from torchlean.relaxation._program import Program
 
 _BATCH_ELEMENTS = 200_000
 _MIN_BATCH = 64
@@ -60,7 +60,7 @@ def replay_certificate(
     network = lower(graph, certificate.semantics)
     if reason := mismatch(graph, prop, certificate):
         return Replay(False, reason)
-    budget.hold(network.nbytes)
+    budget.plan.hold(network.nbytes)
     return replay(network, prop, certificate._tables, budget, every_leaf=False)
 
 
@@ -102,7 +102,7 @@ def case_bytes(program: Program) -> int:
 def batch_size(goal: Goal, budget: Budget) -> int:
     program = goal.program
     wanted = max(_BATCH_ELEMENTS // program.width, _MIN_BATCH)
-    return budget.fitting(case_bytes(program), wanted)
+    return budget.plan.fitting(case_bytes(program), wanted)
 
 
 def _replay_trees(
@@ -113,7 +113,7 @@ def _replay_trees(
 
     def take() -> tuple[Cases, Excerpt] | None:
         batches: list[Cases] = []
-        room = budget.portion(sum(len(cases.nodes) for cases in stack), size)
+        room = budget.pool.portion(sum(len(cases.nodes) for cases in stack), size)
         while stack and room:
             top = stack.pop()
             if len(top.nodes) > room:
@@ -128,7 +128,7 @@ def _replay_trees(
 
     # Acceptance rests on counting the cases closed, not on the absence of a failure.
     outstanding, refused = len(goal.regions), []
-    for closed, halves, failed in budget.drain(take, partial(_visit, goal, budget)):
+    for closed, halves, failed in budget.pool.drain(take, partial(_visit, goal, budget)):
         outstanding += len(halves.nodes) // 2 - closed
         if len(halves.nodes):
             stack.append(halves)

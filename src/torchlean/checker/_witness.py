@@ -10,14 +10,14 @@ from torchlean._budget import Budget
 from torchlean._display import Displayed
 from torchlean._meter import ticking
 from torchlean._types import Array, Semantics, Shape
-from torchlean.checker._boxes import Boxes, each_rounded
 from torchlean.checker._goal import Goal
-from torchlean.checker._lowering import lower
-from torchlean.checker._program import Program
 from torchlean.floats._rounding import BINARY32, BINARY64, Format
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Region
 from torchlean.ops._execute import REFERENCE_EXECUTION, is_rational, run_exact, run_float32
+from torchlean.relaxation._boxes import Boxes, each_rounded
+from torchlean.relaxation._lowering import lower
+from torchlean.relaxation._program import Program
 
 
 @dataclass(frozen=True, eq=False)

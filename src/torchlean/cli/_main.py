@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TextIO
 import click
 
 from torchlean._errors import InputError, describe, printable
-from torchlean.cli._program import torchlean
+from torchlean.cli._top_level import torchlean
 
 _INTERRUPTED = 130
 

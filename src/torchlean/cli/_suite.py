@@ -68,7 +68,7 @@ def suite(
     A row is onnx,vnnlib,seconds, with paths relative to the list. Exits with 1 if a row ended
     in an error. If it is stopped, the same command goes on from the rows that are done.
     """
-    from torchlean._budget import available_cores
+    from torchlean._pool import available_cores
     from torchlean.suite._cluster import run_on_cluster
     from torchlean.suite._instances import read_instances
     from torchlean.suite._journal import Journal, has_failed, sole_writer

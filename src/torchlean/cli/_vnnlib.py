@@ -87,9 +87,9 @@ def supports(asked: str | None) -> int:
     if asked not in _ANSWERS:
         raise click.UsageError("Name one capability.")
     if asked == "onnx-operators":
-        from torchlean.formats._onnx_ops import READERS
+        from torchlean.formats._onnx_readers import readable_ops
 
-        click.echo("\n".join(sorted(READERS.keys() - _READ_BUT_NOT_BOUNDED)))
+        click.echo("\n".join(op for op in readable_ops() if op not in _READ_BUT_NOT_BOUNDED))
     else:
         click.echo("\n".join(_ANSWERS[asked]))
     return 0

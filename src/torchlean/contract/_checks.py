@@ -12,7 +12,9 @@ from torchlean._types import Array
 from torchlean.contract._providers import Provider, Tensors
 from torchlean.floats._rounding import as_bits
 from torchlean.floats._samples import operands
-from torchlean.ops._curves import CURVES, Curve, op_of
+from torchlean.ops._curve import Curve
+from torchlean.ops._curved import curved_ops
+from torchlean.ops._op import Attributes, Op
 from torchlean.runtime._functions import tensor
 
 _PRIMITIVES: dict[str, tuple[Callable[..., Any], Callable[..., Fraction] | None, int]] = {
@@ -49,7 +51,7 @@ class Examination:
             yield self._short_products(self._provider)
             yield self._full_precision()
             yield from self._transfers(self._provider.profile.device)
-            yield from map(self._activation, CURVES)
+            yield from (self._activation(name, *form) for name, form in curved_ops().items())
 
     def _compared(
         self, check: str, found: Array, wanted: Array, inputs: Sequence[Array]
@@ -138,11 +140,12 @@ class Examination:
         wanted = _converted(wide, floats.binary32).astype(np.uint32).view(np.float32)
         yield self._compared("upload", found, wanted, [wide])
 
-    def _activation(self, name: str) -> Finding:
-        op, attributes = op_of(name)
+    def _activation(self, name: str, op: Op, attributes: Attributes) -> Finding:
+        curve = op.curve_for(attributes)
+        assert curve is not None
         x = arguments(self._samples // _SLOW_SHARE, self._random)
-        results = self._provider.call(lambda v: v._op(op, **attributes), x)
-        shares = budget_shares(CURVES[name], x, results)
+        results = self._provider.call(lambda v: v._op(op.name, **attributes), x)
+        shares = budget_shares(curve, x, results)
         note = f"at most {shares.max():.2f} of its budget"
         return Finding(f"{name}: budget", shares.size, int((shares > 1).sum()), note)
 

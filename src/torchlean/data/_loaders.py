@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from torchlean._allowed import one_of
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_bytes, read_text, write_artifact
-from torchlean._ranges import one_of
 from torchlean._types import Array
 from torchlean.floats._rounding import BINARY32
 from torchlean.formats._table import DECIMAL_MARKS, SEPARATORS, Row, Table

@@ -11,7 +11,7 @@ from torchlean._errors import located
 from torchlean._files import make_folder, write_artifact
 from torchlean.examples._run import Run, numbers
 from torchlean.formats._json import read_object, require_stamp, stamp, write_json
-from torchlean.formats._torch_source import standalone_source
+from torchlean.interop._torch_source import standalone_source
 from torchlean.nn import models
 
 

@@ -1,55 +1,6 @@
 """IEEE 754 in integer arithmetic, for any binary format."""
 
-from torchlean.floats._float import (
-    Float,
-    bfloat16,
-    binary,
-    binary16,
-    binary32,
-    binary64,
-    binary128,
-)
-from torchlean.floats._interval import Interval
-from torchlean.floats._operations import (
-    add,
-    compare,
-    convert,
-    cos,
-    divide,
-    exp,
-    fma,
-    log,
-    multiply,
-    round_to_integral,
-    sin,
-    sqrt,
-    subtract,
-    tanh,
-)
-from torchlean.floats._rounding import Flags
+import lazy_loader
 
-__all__ = [
-    "Flags",
-    "Float",
-    "Interval",
-    "add",
-    "bfloat16",
-    "binary",
-    "binary16",
-    "binary32",
-    "binary64",
-    "binary128",
-    "compare",
-    "convert",
-    "cos",
-    "divide",
-    "exp",
-    "fma",
-    "log",
-    "multiply",
-    "round_to_integral",
-    "sin",
-    "sqrt",
-    "subtract",
-    "tanh",
-]
+# The checker needs only the rounding of fractions, so the rest is imported when first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

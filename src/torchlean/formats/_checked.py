@@ -5,9 +5,10 @@ from typing import Any
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
-from torchlean.formats._signatures import require_shape, require_valid
+from torchlean.formats._validation import require_valid
 from torchlean.ops._builder import GraphBuilder
-from torchlean.ops._selection import require_in_range
+from torchlean.ops._op import OPS, Operand
+from torchlean.ops._signature import require_shape
 
 
 class CheckedBuilder(GraphBuilder):
@@ -27,9 +28,9 @@ class CheckedBuilder(GraphBuilder):
         operands = [self.nodes[index] for index in inputs]
         require_valid(op_name, operands, attributes)
         empty = not all(operand.size for operand in operands)
-        if empty and op_name != "concat" and not self.folds(op_name, inputs):
+        if empty and not OPS[op_name].takes_empty and not self.folds(op_name, inputs):
             raise InputError("an operand has no elements")
         index = super().apply(op_name, inputs, name, **attributes)
-        if op_name in ("gather", "scatter_add") and inputs[1] in self.values:
-            require_in_range(self.values[inputs[1]], attributes.get("rows", operands[0].shape[1]))
+        known = [Operand(self.nodes[at].shape, self.values.get(at)) for at in inputs]
+        OPS[op_name].require_constants(known, attributes)
         return index

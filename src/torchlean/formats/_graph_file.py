@@ -11,8 +11,9 @@ from torchlean._meter import ticking
 from torchlean._types import Array
 from torchlean.formats._checked import CheckedBuilder
 from torchlean.formats._container import as_pairs, pack, unpack
-from torchlean.formats._signatures import SIGNATURES, TYPES, require_valid
+from torchlean.formats._validation import is_storable, require_valid
 from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node, graph_digest, whole_digest
+from torchlean.ops._signature import TYPES
 
 KIND, VERSION = "graph", 2
 
@@ -40,7 +41,7 @@ def _entry(graph: Graph, index: int) -> dict[str, Any]:
     fields = {field: getattr(node, field) for field in _FIELDS.get(node.op, _COMPUTED_FIELDS)}
     if node.inputs:
         fields["attributes"] = dict(node.attributes)
-        if node.op not in SIGNATURES:
+        if not is_storable(node.op):
             raise InputError(f"node '{node.name or index}' ({node.op}): it cannot be saved")
     return {"op": node.op, "name": node.name, **dict(sorted(fields.items()))}
 
@@ -59,7 +60,7 @@ def _rebuilt(tables: Mapping[str, Array], header: Mapping[str, Any]) -> Graph:
     builder = CheckedBuilder()
     for index, entry in enumerate(ticking(entries)):
         known = type(entry) is dict and type(entry.get("op")) is str
-        if not known or not (entry["op"] in SIGNATURES or entry["op"] in _FIELDS):
+        if not known or not (entry["op"] in _FIELDS or is_storable(entry["op"])):
             raise InputError(f"node {index}: its op is not one that this torchlean knows")
         with located(f"node {index} ({entry['op']})"):
             _add(builder, entry, tables.get(str(index)))

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from torchlean._errors import InputError
 from torchlean._files import FilePath
 from torchlean.formats._onnx import read_onnx
 from torchlean.ir._graph import Graph
@@ -20,14 +19,3 @@ def read_model(path: FilePath) -> Graph:
     from torchlean.formats._graph_file import read_graph
 
     return read_graph(path)
-
-
-def write_model(graph: Graph, path: FilePath) -> None:
-    from torchlean.formats._graph_file import write_graph
-    from torchlean.formats._onnx_export import write_onnx
-    from torchlean.formats._torch_source import write_torch
-
-    writers = {".onnx": write_onnx, ".graph": write_graph, ".py": write_torch}
-    if suffix_of(path) not in writers:
-        raise InputError(f"{path}: the name of a graph must end in one of {', '.join(writers)}")
-    writers[suffix_of(path)](graph, path)

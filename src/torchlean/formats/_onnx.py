@@ -10,8 +10,7 @@ from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_bytes
 from torchlean._meter import ticking
 from torchlean._types import Array, Shape
-from torchlean.formats._onnx_call import Call, OnnxBuilder
-from torchlean.formats._onnx_ops import READERS, ROUNDING
+from torchlean.formats._onnx_call import Call, OnnxBuilder, Reader
 from torchlean.formats._onnx_proto import (
     attribute_value,
     element_type,
@@ -20,6 +19,7 @@ from torchlean.formats._onnx_proto import (
     parse_model,
     tensor_value,
 )
+from torchlean.formats._onnx_readers import computes_new_floats, reader_of
 from torchlean.formats._onnx_schemas import require_known_opset, require_schema
 from torchlean.ir._graph import Graph
 
@@ -141,7 +141,7 @@ def _opset(model: Any) -> int:
     version = max(versions, default=1)
     require_known_opset(version)
     for function in model.functions:
-        if function.domain in _DOMAINS and function.name in READERS:
+        if function.domain in _DOMAINS and reader_of(function.name):
             raise InputError(f"it defines an op {function.name} of its own, which is not supported")
     return int(version)
 
@@ -180,27 +180,27 @@ def _needed_nodes(proto: Any, given: dict[str, int]) -> Iterator[Any]:
 def _read_node(node: Any, opset: int, builder: OnnxBuilder, ids: dict[str, int]) -> list[int]:
     if node.domain not in _DOMAINS:
         raise InputError(f"the op {node.op_type} of the domain {node.domain} is not supported")
-    if node.op_type not in READERS:
+    if (read := reader_of(node.op_type)) is None:
         raise InputError(f"the op {node.op_type} is not supported")
     require_schema(node)
     inputs = [_lookup(ids, source) if source else None for source in node.input]
     attributes = {attribute.name: attribute_value(attribute) for attribute in node.attribute}
     call = Call(builder, inputs, attributes, len(node.output), opset, node.doc_string)
     try:
-        if node.op_type in ROUNDING and call.dtype() == "float16":
-            return _in_float32(node.op_type, call)
-        return _listed(READERS[node.op_type](call))
+        if call.has(0) and call.dtype() == "float16" and computes_new_floats(node.op_type):
+            return _in_float32(read, call)
+        return _listed(read(call))
     except InputError:
         raise
     except (ValueError, TypeError, IndexError, ArithmeticError) as error:
         raise InputError(f"its inputs or attributes are malformed: {error}") from None
 
 
-def _in_float32(op: str, call: Call) -> list[int]:
+def _in_float32(read: Reader, call: Call) -> list[int]:
     """As onnxruntime computes on float16: in float32, from one such op to the next."""
     builder = call.builder
     wide = [None if index is None else builder.widened(index) for index in call.inputs]
-    return list(map(builder.narrowed, _listed(READERS[op](replace(call, inputs=wide)))))
+    return list(map(builder.narrowed, _listed(read(replace(call, inputs=wide)))))
 
 
 def _listed(made: int | list[int]) -> list[int]:

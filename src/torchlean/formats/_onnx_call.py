@@ -12,11 +12,11 @@ from torchlean._limits import MAX_DERIVED_ELEMENTS, MAX_NODES
 from torchlean._meter import reserve, tick, ticking
 from torchlean._types import Array, Shape
 from torchlean.formats._checked import CheckedBuilder
-from torchlean.formats._signatures import require_valid
+from torchlean.formats._validation import require_valid
 from torchlean.ops._builder import Symbol, is_frozen
 from torchlean.ops._indexing import slice_ranges
-from torchlean.ops._op import normal_axis
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS
+from torchlean.ops._shapes import normal_axis
 from torchlean.storage._scalars import is_discrete
 
 _COPIES = 16

@@ -4,10 +4,10 @@ from typing import Any
 
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, write_bytes
-from torchlean.formats._lowering import Names, lowered
-from torchlean.formats._onnx_lowering import for_onnx
 from torchlean.formats._onnx_proto import make_tensor, messages, type_code
+from torchlean.formats._onnx_rewriting import for_onnx
 from torchlean.formats._onnx_writers import WRITERS, Site
+from torchlean.formats._rewriting import Names, lowered
 from torchlean.ir._graph import Graph, Node
 
 OPSET, IR_VERSION = 20, 9

@@ -4,20 +4,24 @@ import itertools
 import math
 
 from torchlean._errors import InputError
-from torchlean.formats._onnx_call import Call, Reader
+from torchlean.formats._onnx_call import Call
 from torchlean.formats._onnx_proto import DETACHED
 from torchlean.ops._builder import Symbol
-from torchlean.ops._op import broadcast, normal_axis
+from torchlean.ops._shapes import broadcast, normal_axis
 
 
-def _flatten(call: Call) -> int:
+def read_concat(call: Call) -> int:
+    return call.emit("concat", *call.all_inputs(), axis=call.axis())
+
+
+def read_flatten(call: Call) -> int:
     shape, axis = call.shape(), call.attributes.get("axis", 1)
     if axis != len(shape):
         axis = normal_axis(axis, len(shape))
     return call.reshaped([math.prod(shape[:axis]), math.prod(shape[axis:])])
 
 
-def _reshape(call: Call) -> int:
+def read_reshape(call: Call) -> int:
     sizes = call.integers(1, "shape")
     if not call.attributes.get("allowzero"):
         sizes = [size or call.shape()[axis] for axis, size in enumerate(sizes)]
@@ -27,35 +31,35 @@ def _reshape(call: Call) -> int:
     return call.reshaped(sizes)
 
 
-def _squeeze(call: Call) -> int:
+def read_squeeze(call: Call) -> int:
     shape = call.shape()
     ones = [axis for axis, size in enumerate(shape) if size == 1]
     axes = {normal_axis(axis, len(shape)) for axis in call.integers(1, "axes", []) or ones}
     return call.reshaped([size for axis, size in enumerate(shape) if axis not in axes])
 
 
-def _unsqueeze(call: Call) -> int:
+def read_unsqueeze(call: Call) -> int:
     sizes, axes = list(call.shape()), call.integers(1, "axes")
     for axis in sorted([normal_axis(axis, len(sizes) + len(axes)) for axis in axes]):
         sizes.insert(axis, 1)
     return call.reshaped(sizes)
 
 
-def _transpose(call: Call) -> int:
+def read_transpose(call: Call) -> int:
     axes = call.attributes.get("perm", reversed(range(len(call.shape()))))
     return call.emit("transpose", call.input(0), axes=tuple(axes))
 
 
-def _expand(call: Call) -> int:
+def read_expand(call: Call) -> int:
     shape = broadcast(call.shape(), tuple(call.integers(1, "shape")))
     return call.emit("broadcast", call.input(0), shape=shape)
 
 
-def _identity(call: Call) -> int:
+def read_identity(call: Call) -> int:
     return call.emit("detach", call.input(0)) if call.description == DETACHED else call.input(0)
 
 
-def _gather(call: Call) -> int:
+def read_gather(call: Call) -> int:
     axis = call.axis(0)
     if call.input(1) not in call.builder.values and call.dtype(1).kind == "i":
         return call.symbol()[(*[slice(None)] * axis, call.symbol(1))].index
@@ -64,7 +68,7 @@ def _gather(call: Call) -> int:
     return call.emit("take", call.input(0), axis=axis, indices=flat, index_shape=indices.shape)
 
 
-def _gather_nd(call: Call) -> int:
+def read_gather_nd(call: Call) -> int:
     ranks = len(call.shape(0)), len(call.shape(1))
     if call.attributes.get("batch_dims") != 1 or ranks != (3, 3) or call.shape(1)[2] != 1:
         raise InputError("anything but taking rows from a batch of matrices is not supported")
@@ -79,7 +83,7 @@ def _positions(call: Call, axis: int) -> Symbol:
     return (indices + call.shape()[axis]).where(indices < 0, indices)
 
 
-def _scatter_elements(call: Call) -> int:
+def read_scatter_elements(call: Call) -> int:
     start = call.builder.values.get(call.input(0))
     if call.text("reduction", "none") != "add" or start is None or start.any():
         raise InputError("anything but adding into constant zeros is not supported")
@@ -94,7 +98,7 @@ def _scatter_elements(call: Call) -> int:
     return total.reshape(blank.shape).transpose(axis, -1).index
 
 
-def _slice(call: Call) -> int:
+def read_slice(call: Call) -> int:
     shape = call.shape()
     starts, ends = call.integers(1, "starts"), call.integers(2, "ends")
     steps = call.integers(4, "steps", [1] * len(starts))
@@ -103,7 +107,7 @@ def _slice(call: Call) -> int:
     return call.sliced({a: slice(max(start, -shape[a]), end, step) for a, start, end, step in axes})
 
 
-def _split(call: Call) -> list[int]:
+def read_split(call: Call) -> list[int]:
     axis = call.axis(0)
     length = call.shape()[axis]
     even = -(-length // call.output_count)
@@ -116,7 +120,7 @@ def _split(call: Call) -> list[int]:
     return [call.sliced({axis: slice(*pair)}) for pair in edges]
 
 
-def _pad(call: Call) -> int:
+def read_pad(call: Call) -> int:
     x, pads = call.symbol(), call.integers(1, "pads")
     if call.text("mode", "constant") != "constant" or min(pads, default=0) < 0:
         raise InputError("anything but adding a constant border is not supported")
@@ -135,21 +139,3 @@ def _distinct_axes(call: Call, count: int) -> list[int]:
     if len(set(axes)) < len(axes):
         raise InputError("it names an axis twice")
     return axes
-
-
-LAYOUT_READERS: dict[str, Reader] = {
-    "Concat": lambda call: call.emit("concat", *call.all_inputs(), axis=call.axis()),
-    "Expand": _expand,
-    "Flatten": _flatten,
-    "Gather": _gather,
-    "GatherND": _gather_nd,
-    "Identity": _identity,
-    "Pad": _pad,
-    "Reshape": _reshape,
-    "ScatterElements": _scatter_elements,
-    "Slice": _slice,
-    "Split": _split,
-    "Squeeze": _squeeze,
-    "Transpose": _transpose,
-    "Unsqueeze": _unsqueeze,
-}

@@ -15,24 +15,8 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean._meter import reserve
 from torchlean.formats._onnx_call import Call, Reader
-from torchlean.formats._onnx_layout import LAYOUT_READERS
 from torchlean.formats._onnx_proto import element_type
-from torchlean.formats._onnx_recurrent import RECURRENT_READERS
-from torchlean.formats._onnx_resize import read_resize
-from torchlean.formats._onnx_spatial import SPATIAL_READERS
 from torchlean.storage._scalars import convert
-
-PLAIN = {
-    **{op: (op.title(), 1) for op in ("abs", "cos", "erf", "exp", "floor", "log", "neg", "relu")},
-    **{op: (op.title(), 1) for op in ("sigmoid", "sin", "softplus", "sqrt", "tanh")},
-    **{op: (op.title(), 2) for op in ("add", "div", "equal", "less", "mul", "pow", "sub")},
-    "less_equal": ("LessOrEqual", 2),
-    "matmul": ("MatMul", 2),
-    "maximum": ("Max", 2),
-    "minimum": ("Min", 2),
-    "where": ("Where", 3),
-}
-"""Our ops that ONNX has as they are: its name for each, and the number of operands."""
 
 _EPSILON = float(np.float32(1e-5))
 
@@ -43,7 +27,7 @@ def _operands(call: Call, count: int) -> list[int]:
     return [call.input(position) for position in range(count)]
 
 
-def _plain(op: str, count: int, step: int = 1) -> Reader:
+def plain(op: str, count: int, step: int = 1) -> Reader:
     return lambda call: call.emit(op, *_operands(call, count)[::step])
 
 
@@ -240,11 +224,7 @@ def _reduce_prod(call: Call) -> int:
     return call.constant(np.prod(factors, tuple(axes) or None, factors.dtype, keepdims=keep))
 
 
-READERS: dict[str, Reader] = {
-    **{onnx: _plain(op, count) for op, (onnx, count) in PLAIN.items()},
-    **LAYOUT_READERS,
-    **SPATIAL_READERS,
-    **RECURRENT_READERS,
+COMMON_READERS: dict[str, Reader] = {
     "And": lambda call: call.emit("where", *_operands(call, 2), call.constant(False)),
     "ArgMax": _argmax,
     "BatchNormalization": _batch_normalization,
@@ -257,8 +237,8 @@ READERS: dict[str, Reader] = {
     "Elu": _with_alpha("elu", 1),
     "Gelu": _gelu,
     "Gemm": _gemm,
-    "Greater": _plain("less", 2, step=-1),
-    "GreaterOrEqual": _plain("less_equal", 2, step=-1),
+    "Greater": plain("less", 2, step=-1),
+    "GreaterOrEqual": plain("less_equal", 2, step=-1),
     "LayerNormalization": _layer_normalization,
     "LeakyRelu": _with_alpha("leaky_relu", 0.01),
     "LogSoftmax": _softmax("log_softmax"),
@@ -274,19 +254,9 @@ READERS: dict[str, Reader] = {
     "ReduceMin": _min_over_axes,
     "ReduceProd": _reduce_prod,
     "ReduceSum": _reduction("sum"),
-    "Resize": read_resize,
     "Shape": _shape,
     "Sign": _sign,
     "Size": lambda call: call.constant(np.int64(math.prod(call.shape()))),
     "Softmax": _softmax("softmax"),
-    "Upsample": read_resize,
     "Where": _where,
 }
-ROUNDING = frozenset(
-    {"Add", "Div", "Gemm", "MatMul", "Mul", "Pow", "Reciprocal", "Sub", "ReduceMean", "ReduceSum"}
-    | {"Cos", "Elu", "Erf", "Exp", "Gelu", "LeakyRelu", "Log", "Sigmoid", "Sin", "Softplus"}
-    | {"Sqrt", "Tanh", "BatchNormalization", "LayerNormalization", "LogSoftmax", "Softmax"}
-    | {"AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "Resize", "Upsample"}
-    | RECURRENT_READERS.keys()
-)
-"""The ops that compute new floats."""

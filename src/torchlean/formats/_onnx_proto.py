@@ -43,13 +43,16 @@ _ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: 
 
 @functools.cache
 def messages() -> Any:
-    """Only the message classes: all of `import onnx` takes longer than most verifications."""
-    name = "onnx.onnx_ml_pb2"
-    package = None if name in sys.modules else importlib.util.find_spec("onnx")
+    """The module of ONNX's message classes, if possible without the package around it.
+
+    `import onnx` takes longer than all of a small proof. The module's place is not public, so a
+    test holds it to the public classes, and without it the package is imported after all.
+    """
+    package = None if "onnx" in sys.modules else importlib.util.find_spec("onnx")
     folders = package and package.submodule_search_locations
-    spec = folders and importlib.machinery.PathFinder.find_spec(name, folders)
+    spec = folders and importlib.machinery.PathFinder.find_spec("onnx.onnx_ml_pb2", folders)
     if not spec or spec.loader is None:
-        return importlib.import_module(name)
+        return importlib.import_module("onnx")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module

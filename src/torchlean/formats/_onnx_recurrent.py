@@ -11,7 +11,7 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._limits import MAX_TIME_STEPS
-from torchlean.formats._onnx_call import Call, Reader
+from torchlean.formats._onnx_call import Call
 from torchlean.ops._builder import Symbol
 from torchlean.ops._value import concatenate
 
@@ -90,7 +90,6 @@ def _read(kind: str, step: Callable[..., list[Symbol]], call: Call) -> list[int]
     return [item.index for item in joined]
 
 
-RECURRENT_READERS: dict[str, Reader] = {
-    kind: partial(_read, kind, step)
-    for kind, step in (("RNN", _rnn), ("GRU", _gru), ("LSTM", _lstm))
-}
+read_rnn = partial(_read, "RNN", _rnn)
+read_gru = partial(_read, "GRU", _gru)
+read_lstm = partial(_read, "LSTM", _lstm)

@@ -14,8 +14,8 @@ from torchlean._limits import MAX_RESIZED
 from torchlean._meter import ticking
 from torchlean._types import Array
 from torchlean.formats._onnx_call import Call
-from torchlean.formats._signatures import require_shape
-from torchlean.ops._op import normal_axis
+from torchlean.ops._shapes import normal_axis
+from torchlean.ops._signature import require_shape
 
 _HALF = Fraction(1, 2)
 _NEAREST = {

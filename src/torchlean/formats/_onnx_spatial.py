@@ -44,7 +44,7 @@ def _convolution(call: Call, op: str, **attributes: Any) -> int:
     return call.emit(op, *operands, groups=call.attributes.get("group", 1), **attributes)
 
 
-def _conv_transpose(call: Call) -> int:
+def read_conv_transpose(call: Call) -> int:
     if "output_shape" in call.attributes or call.text("auto_pad", "").startswith("SAME"):
         raise InputError("padding that follows from the output's shape is not supported")
     kernel = call.shape(1)[2:]
@@ -81,12 +81,12 @@ def _pool(op: str) -> Reader:
     return read
 
 
-SPATIAL_READERS: dict[str, Reader] = {
-    "AveragePool": _pool("avg_pool"),
-    "Conv": lambda call: _convolution(call, "conv", **_geometry(call, call.shape(1)[2:])),
-    "ConvTranspose": _conv_transpose,
-    "GlobalAveragePool": lambda call: (
-        call.symbol()._reduced("mean", range(2, len(call.shape())), True).index
-    ),
-    "MaxPool": _pool("max_pool"),
-}
+read_average_pool, read_max_pool = _pool("avg_pool"), _pool("max_pool")
+
+
+def read_conv(call: Call) -> int:
+    return _convolution(call, "conv", **_geometry(call, call.shape(1)[2:]))
+
+
+def read_global_average_pool(call: Call) -> int:
+    return call.symbol()._reduced("mean", range(2, len(call.shape())), True).index

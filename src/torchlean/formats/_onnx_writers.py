@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from torchlean._types import Array, Shape
-from torchlean.formats._lowering import Names, connective, padding_of, unreached
-from torchlean.formats._onnx_ops import PLAIN
 from torchlean.formats._onnx_proto import DETACHED, make_attribute, make_tensor, type_code
+from torchlean.formats._rewriting import Names, connective, padding_of, unreached
 from torchlean.ir._graph import Graph
 from torchlean.ops._indexing import as_slices
+from torchlean.ops._op import OPS
 
 
 class Site:
@@ -129,7 +129,7 @@ def _conv_transpose(site: Site) -> str:
 
 
 WRITERS: dict[str, Writer] = {
-    **{op: _direct(onnx) for op, (onnx, _) in PLAIN.items()},
+    **{name: _direct(op.onnx) for name, op in OPS.items() if op.onnx},
     "argmax": lambda s: s.add("ArgMax", *s.inputs, axis=s["axes"][0]),
     "avg_pool": lambda s: _windowed(s, "AveragePool", s["kernel"], count_include_pad=1),
     "batch_norm": lambda s: s.add("BatchNormalization", *s.inputs, epsilon=float(s["eps"])),

@@ -26,7 +26,7 @@ from torchlean.formats._vnnlib import fraction_of, moderate, property_of
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property
 from torchlean.ops._builder import GraphBuilder, Symbol
-from torchlean.ops._maps import numbered
+from torchlean.ops._shapes import numbered
 
 Tensors: TypeAlias = dict[str, tuple[Literal["X", "Y"], Array]]
 """For each declared tensor, its side of the graph and the flat position of each element."""

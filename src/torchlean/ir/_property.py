@@ -143,6 +143,10 @@ class Property:
         )
         object.__setattr__(self, "_regions", tuple(merged))
 
+    def _for_model(self, graph: Graph) -> "Property":
+        """One that fits any number of outputs becomes the plain property for this graph."""
+        return self
+
     def _known_by(self, digest: str) -> Self:
         """The same property, which certificates name by the digest of its nominal drifts."""
         named = copy.copy(self)

@@ -8,10 +8,10 @@ import numpy as np
 
 from torchlean._meter import ticking
 from torchlean._types import Array
-from torchlean.checker._boxes import Boxes
 from torchlean.checker._certificate import LEAF, REFUTATION, UPPER_BOUND, Claims
 from torchlean.ir._property import Constraint, Property, Region
-from torchlean.lean._scalars import ONE, Kind, Scalar, Scalars, Term, outside
+from torchlean.lean._scalars import ONE, Scalar, ScalarKind, Scalars, Term, outside
+from torchlean.relaxation._boxes import Boxes
 
 _FULL_SLOPE = 2**24
 
@@ -56,7 +56,7 @@ class _Claim:
         return _listed(f"{place[weight]} {place[drift]} {node}" for weight, drift, node in terms)
 
     def _node(self, node: Scalar) -> str:
-        if node.kind in (Kind.SUM, Kind.EXACT):
+        if node.kind in (ScalarKind.SUM, ScalarKind.EXACT):
             return f"{node.kind:d} {self._terms(node.terms)}"
         return " ".join(map(str, (int(node.kind), *node.operands)))
 

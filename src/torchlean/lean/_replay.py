@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from torchlean.checker._certificate import Certificate
-from torchlean.checker._lowering import lower
 from torchlean.checker._proof import Malformed, Proof
 from torchlean.checker._replay import Replay, mismatch
 from torchlean.ir._graph import Graph
@@ -11,6 +10,7 @@ from torchlean.ir._property import Property
 from torchlean.lean._executable import accepts, executable
 from torchlean.lean._export import export
 from torchlean.lean._scalars import Scalars, require_covered
+from torchlean.relaxation._lowering import lower
 
 THEOREM = "TorchLean.check_sound"
 

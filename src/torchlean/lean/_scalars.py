@@ -11,20 +11,21 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean._meter import ticking
 from torchlean._types import Array
-from torchlean.checker._program import Program, Step
 from torchlean.floats._rounding import BINARY32
 from torchlean.ir._graph import CONSTANT, INPUT, Graph
-from torchlean.ops._affine import Affine
-from torchlean.ops._flow import Settled
-from torchlean.ops._maps import LinearMap, Pick, Product
-from torchlean.ops._registry import OPS
-from torchlean.ops._relu import ReluRule
+from torchlean.ops._kind import Kind
+from torchlean.ops._op import OPS
+from torchlean.relaxation._affine import Affine
+from torchlean.relaxation._flow import Settled
+from torchlean.relaxation._maps import LinearMap, Pick, Product
+from torchlean.relaxation._program import Program, Step
+from torchlean.relaxation._relu import ReluRule
 
 _COVERED = {
-    *("add", "sub", "neg", "mul", "div", "matmul", "gemm", "conv", "conv_transpose"),
-    *("sum", "mean", "avg_pool", "overlap_add", "scatter_add"),
-    *("relu", "abs", "clamp_min", "clamp_max", "maximum", "minimum", "max", "max_pool"),
-    "note_saturated",
+    *(Kind.LAYOUT, Kind.GATHER, Kind.SIGNED_SUM, Kind.SUMMATION, Kind.WINDOW_MEAN),
+    *(Kind.PRODUCT, Kind.QUOTIENT, Kind.MATRIX_PRODUCT, Kind.SCALED_MATRIX_PRODUCT),
+    *(Kind.CONVOLUTION, Kind.TRANSPOSED_CONVOLUTION, Kind.RELU, Kind.MAGNITUDE),
+    *(Kind.LARGER, Kind.SMALLER, Kind.LARGEST, Kind.WINDOW_LARGEST, Kind.SAME_IF_FINITE),
 }
 _CHUNK_ELEMENTS = 2_000_000
 
@@ -32,7 +33,7 @@ ONE = 0
 """The node whose value is 1."""
 
 
-class Kind(IntEnum):
+class ScalarKind(IntEnum):
     """As lean/Checker/Read.lean numbers them."""
 
     ONE, INPUT, SUM, EXACT, RELU, MAX = range(6)
@@ -45,7 +46,7 @@ class Term(NamedTuple):
 
 
 class Scalar(NamedTuple):
-    kind: Kind
+    kind: ScalarKind
     operands: tuple[int, ...] = ()
     terms: tuple[Term, ...] = ()
 
@@ -56,21 +57,23 @@ def outside(what: str) -> InputError:
 
 def require_covered(graph: Graph) -> None:
     for index, node in enumerate(graph.nodes):
-        if node.op not in (INPUT, CONSTANT, *_COVERED) and not OPS[node.op].moves_only:
+        if node.op not in (INPUT, CONSTANT) and OPS[node.op].bounded_as not in _COVERED:
             raise outside(graph._label(index))
 
 
 class Scalars:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.nodes = [Scalar(Kind.ONE)]
+        self.nodes = [Scalar(ScalarKind.ONE)]
         self.first: list[int] = []
         """The node of each step's first element."""
         self.excess: dict[int, int] = {}
         """For a maximum of a and b, the node relu(b − a)."""
         for index, step in enumerate(ticking(program.steps)):
             made = (
-                self._step(step) if index else [Scalar(Kind.INPUT, (k,)) for k in range(step.size)]
+                self._step(step)
+                if index
+                else [Scalar(ScalarKind.INPUT, (k,)) for k in range(step.size)]
             )
             self.first.append(len(self.nodes))
             self.nodes += made
@@ -85,7 +88,7 @@ class Scalars:
         if type(step.rule) is Affine:
             return self._sums(step.rule, step)
         if isinstance(step.rule, ReluRule):
-            return [Scalar(Kind.RELU, (firsts[0] + k,)) for k in range(step.size)]
+            return [Scalar(ScalarKind.RELU, (firsts[0] + k,)) for k in range(step.size)]
         if isinstance(step.rule, Settled):
             return [self._settled(firsts[0] + k, len(self.nodes) + k) for k in range(step.size)]
         raise outside("products and quotients of two computed tensors")
@@ -101,7 +104,11 @@ class Scalars:
                 row += [Term(value, 0, ONE)] if value else []
         copies = not any([p.roundings for p in rule.parts] + [b.roundings for b in rule.biases])
         return [
-            Scalar(Kind.SUM if step.rounds and len(row) > copies else Kind.EXACT, (), tuple(row))
+            Scalar(
+                ScalarKind.SUM if step.rounds and len(row) > copies else ScalarKind.EXACT,
+                (),
+                tuple(row),
+            )
             for row in ticking(rows)
         ]
 
@@ -113,7 +120,7 @@ class Scalars:
             # A float64 reciprocal tells its float32 divisor exactly.
             return [self._over(Fraction(float(np.float32(1 / w))), node) for w, _, node in terms]
         total = tuple(Term(math.copysign(1, w), 0, node) for w, _, node in terms)
-        self.nodes.append(Scalar(Kind.SUM, (), total))
+        self.nodes.append(Scalar(ScalarKind.SUM, (), total))
         return [self._over(Fraction(round(1 / part.factor)), len(self.nodes) - 1)]
 
     def _over(self, divisor: Fraction, node: int) -> Term:
@@ -125,14 +132,16 @@ class Scalars:
     def _settled(self, source: int, number: int) -> Scalar:
         """A copy, unless it is a + relu(b − a): Lean then knows its range as that of a maximum."""
         match self.nodes[source]:
-            case Scalar(Kind.EXACT, _, ((1, 0, a), (1, 0, excess))) if (
-                self.nodes[excess].kind == Kind.RELU
+            case Scalar(ScalarKind.EXACT, _, ((1, 0, a), (1, 0, excess))) if (
+                self.nodes[excess].kind == ScalarKind.RELU
             ):
                 match self.nodes[self.nodes[excess].operands[0]]:
-                    case Scalar(Kind.EXACT, _, ((1, 0, b), (-1, 0, subtracted))) if subtracted == a:
+                    case Scalar(ScalarKind.EXACT, _, ((1, 0, b), (-1, 0, subtracted))) if (
+                        subtracted == a
+                    ):
                         self.excess[number] = excess
-                        return Scalar(Kind.MAX, (a, b))
-        return Scalar(Kind.EXACT, (), (Term(1, 0, source),))
+                        return Scalar(ScalarKind.MAX, (a, b))
+        return Scalar(ScalarKind.EXACT, (), (Term(1, 0, source),))
 
 
 def _rows(part: LinearMap, inputs: int, outputs: int, first: int) -> Iterator[list[Term]]:

@@ -10,20 +10,22 @@ from torchlean.runtime._tensor import Tensor
 
 WEIGHTS = "weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr"
 
-Step: TypeAlias = Callable[..., tuple[Tensor, ...]]
+Transition: TypeAlias = Callable[..., tuple[Tensor, ...]]
 """From one step's projected input and the state to the next state, whose first part is output."""
-Cell: TypeAlias = Callable[[Tensor, Tensor | None, Tensor | None], Step]
+Cell: TypeAlias = Callable[[Tensor, Tensor | None, Tensor | None], Transition]
 """From the state's weight, its bias and any projection."""
 Product: TypeAlias = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 """As `linear`."""
 
 
-def elman(nonlinearity: str, weight: Tensor, bias: Tensor | None, _: Tensor | None) -> Step:
+def elman(nonlinearity: str, weight: Tensor, bias: Tensor | None, _: Tensor | None) -> Transition:
     squash = getattr(Tensor, nonlinearity)
     return lambda x, h: (squash(x + linear(h, weight, bias)),)
 
 
-def gru(weight: Tensor, bias: Tensor | None, _: Tensor | None, reset_after: bool = True) -> Step:
+def gru(
+    weight: Tensor, bias: Tensor | None, _: Tensor | None, reset_after: bool = True
+) -> Transition:
     sizes = [2 * weight.shape[1], weight.shape[1]]
     biases = [None, None] if bias is None else bias.split(sizes)
     of_gates, of_new = zip(weight.split(sizes), biases, strict=True)
@@ -40,7 +42,7 @@ def gru(weight: Tensor, bias: Tensor | None, _: Tensor | None, reset_after: bool
 
 def lstm(
     weight: Tensor, bias: Tensor | None, projection: Tensor | None, product: Product = linear
-) -> Step:
+) -> Transition:
     def step(x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
         enter, forget, new, leave = (x + product(h, weight, bias)).chunk(4, -1)
         c = forget.sigmoid() * c + enter.sigmoid() * new.tanh()

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
+from torchlean._allowed import NOT_NEGATIVE, POSITIVE, UP_TO_ONE, Range, integers, one_of
 from torchlean._errors import InputError
-from torchlean._ranges import NOT_NEGATIVE, POSITIVE, UP_TO_ONE, Range, integers, one_of
 from torchlean._types import Shape
 from torchlean.runtime._tensor import Tensor
 

@@ -12,7 +12,7 @@ from torchlean.nn._checks import (
 )
 from torchlean.nn._masks import require_broadcasts
 from torchlean.nn._shaping import as_indices
-from torchlean.ops._op import normal_axis
+from torchlean.ops._shapes import normal_axis
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import promote

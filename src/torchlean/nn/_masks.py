@@ -8,7 +8,7 @@ import numpy as np
 from torchlean._errors import located
 from torchlean._types import Shape
 from torchlean.nn._checks import require, require_counts
-from torchlean.ops._op import broadcast, normal_axis
+from torchlean.ops._shapes import broadcast, normal_axis
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import kind, type_name

@@ -7,7 +7,7 @@ import numpy as np
 
 from torchlean.nn._checks import Sizes, as_shape, require, require_choice, require_counts
 from torchlean.nn._module import Module
-from torchlean.ops._op import normal_axis
+from torchlean.ops._shapes import normal_axis
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import kind, type_name

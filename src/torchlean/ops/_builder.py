@@ -10,7 +10,7 @@ from torchlean._errors import InputError, located
 from torchlean._meter import tick, ticking
 from torchlean._types import Array, Shape
 from torchlean.ir._graph import CONSTANT, INPUT, Graph, Node
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS
 from torchlean.ops._value import Value
 from torchlean.storage._scalars import DType, convert, type_name
 

@@ -7,12 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from torchlean._types import Array, Shape
-from torchlean.ops._op import Attributes, Op, V, broadcast, continuous_type
-from torchlean.ops._value import Value
+from torchlean.ops._op import OPS, Attributes, Op, continuous_type
+from torchlean.ops._shapes import broadcast
+from torchlean.ops._value import V, Value
 from torchlean.storage._scalars import DType, convert
-
-OPS: dict[str, Op] = {}
-"""Filled by `_registry`, which is the module to import it from."""
 
 
 class Concrete(Value):

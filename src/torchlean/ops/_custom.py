@@ -6,7 +6,8 @@ from typing import Any
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
-from torchlean.ops._op import Attributes, Op, Use, V
+from torchlean.ops._op import Attributes, Op, Use
+from torchlean.ops._value import V
 from torchlean.storage._scalars import convert, type_of
 
 
@@ -19,6 +20,7 @@ class Definition:
 
 class Custom(Op):
     name = "custom"
+    storable = False
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         return tuple(attributes["shape"])

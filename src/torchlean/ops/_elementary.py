@@ -1,138 +1,125 @@
-"""exp, log, tanh and erf.
-
-In float32 each is a formula in correctly rounded operations, so its bits are the same on every
-processor. The polynomials are minimax fits, with coefficients in ascending order.
-"""
+"""The primitives that have a curve."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from torchlean._types import Array
+from torchlean.floats._rounding import BINARY32
 from torchlean.ops._composite import Concrete
-from torchlean.ops._op import Attributes, V, continuous_type
-from torchlean.ops._pointwise import Derivative, Pointwise, widely
-from torchlean.storage._scalars import FLOAT32, same_type
+from torchlean.ops._curve import Curve, ErrorBudget, logistic_slope, special
+from torchlean.ops._curved import OnACurve
+from torchlean.ops._formulas import erf_formula, exp_formula, log_formula, tanh_formula
+from torchlean.ops._op import Attributes, Use, continuous_type
+from torchlean.ops._pointwise import Pointwise, widely
+from torchlean.ops._signature import CONTINUOUS, FLOATS
+from torchlean.ops._value import V
+from torchlean.storage._scalars import FLOAT32, DType, same_type
 
-# eʳ = 1 + r + r²·p(r) for |r| ≤ ln 2 / 2
-_EXP = (0.5, 0.16666667, 0.041666463, 0.00833331, 0.0013933765, 0.00019891864)
-# log m = 2s + s³·p(s²) for s = (m − 1) / (m + 1) and √½ ≤ m ≤ √2
-_LOG = (0.6666667, 0.40000123, 0.28550807, 0.23330833)
-# tanh x = x + x³·p(x²) for |x| < 0.625
-_TANH = (-0.33333328, 0.1333277, -0.053850908, 0.02099718, -0.006096714)
-# erf x = x + x·p(x²) for |x| < 1
-_ERF = (0.12837917, -0.37612626, 0.11283594, -0.026854211, 5.1890872e-3, -8.0168643e-4, 7.875875e-5)
-# erf x = 1 − exp p(x − 1) for 1 ≤ x ≤ 4
-_ERF_TAIL = (
-    *(-1.8496056, -2.6389678, -0.8431047, -0.04157574, 0.010077808),
-    *(-2.0543009e-3, 3.2023957e-4, -3.296083e-5, 1.6371514e-6),
-)
-
-_LN2_HIGH = 0.693359375  # short, so that its product with an exponent is exact
-_LN2_LOW = math.log(2) - _LN2_HIGH
-_ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in the low bits
+_U = BINARY32.roundoff
+_WAVE = ErrorBudget(8 * _U, 2 * _U)
+_QUARTERS = (math.pi / 2, 3 * math.pi / 2)
 
 
-class Elementary(Pointwise):
-    def __init__(
-        self,
-        name: str,
-        function: Callable[..., Any],
-        in_float32: Callable[[Any], Any],
-        derivative: Derivative,
-    ) -> None:
-        super().__init__(name, widely(function), derivative, dtype=continuous_type)
-        self._in_float32 = in_float32
+class Elementary(OnACurve, Pointwise):
+    formula: ClassVar[Any] = None
+    """What defines it in float32, if not `function`."""
+    takes = CONTINUOUS
+
+    def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
+        return continuous_type(dtypes)
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V | None:
-        (x,) = operands
-        return self._in_float32(x) if same_type(x.dtype, FLOAT32) else None
+        (x,), formula = operands, type(self).formula
+        return formula(x) if formula and same_type(x.dtype, FLOAT32) else None
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
-        formula = self.expand([Concrete(operands[0])], attributes)
-        return super().evaluate(operands, attributes) if formula is None else formula.array
+        expanded = self.expand([Concrete(operands[0])], attributes)
+        return super().evaluate(operands, attributes) if expanded is None else expanded.array
 
 
-def _polynomial(coefficients: Sequence[float], x: V) -> V:
-    total = x._like(coefficients[-1])
-    for coefficient in coefficients[-2::-1]:
-        total = total * x + coefficient
-    return total
+class Exp(Elementary):
+    name, onnx, aten = "exp", "Exp", "exp"
+    function, formula = widely(np.exp), exp_formula
+    curve = Curve(np.exp, np.exp, ErrorBudget(8 * _U))
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent * use.result
 
 
-def _bits(x: V) -> V:
-    return x._op("reinterpret", to="int32")
+class Log(Elementary):
+    name, onnx, aten = "log", "Log", "log"
+    function, formula = widely(np.log), log_formula
+    curve = Curve(np.log, np.reciprocal, ErrorBudget(8 * _U), convex=False, domain="positive")
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent / use.operands[0]
 
 
-def _bits_of(number: float) -> int:
-    return int(np.float32(number).view(np.int32))
+class Sqrt(Elementary):
+    name, onnx, aten = "sqrt", "Sqrt", "sqrt"
+    function = np.sqrt
+    curve = Curve(
+        np.sqrt,
+        lambda x: 0.5 / np.sqrt(x),
+        ErrorBudget(2 * _U, 0),
+        convex=False,
+        domain="not negative",
+    )
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent / (2 * use.result)
 
 
-def _shifted(integers: V, places: int) -> V:
-    return integers._op("shift_left" if places > 0 else "shift_right", integers._like(abs(places)))
+class Tanh(Elementary):
+    name, onnx, aten = "tanh", "Tanh", "tanh"
+    function, formula = widely(np.tanh), tanh_formula
+    curve = Curve(np.tanh, lambda x: 4 * logistic_slope(2 * x), _WAVE, bends=(0,))
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent * (1 - use.result * use.result)
 
 
-def _power_of_two(exponent: V) -> V:
-    return _shifted(exponent + 127, 23)._op("reinterpret", to="float32")
-
-
-def _exp(x: V) -> V:
-    # Kept out of the arithmetic, since processors are slow at underflow.
-    vanishes = x < -104
-    x = x.masked_fill(vanishes, 0).clamp(max=89)
-    rounded = x * (1 / math.log(2)) + _ROUNDER
-    whole = rounded - _ROUNDER
-    rest = x - whole * _LN2_HIGH - whole * _LN2_LOW
-    near_one = rest * rest * _polynomial(_EXP, rest) + rest + 1
-    # In two halves, because 2^exponent itself may not be a normal number.
-    exponent = _bits(rounded) - _bits_of(_ROUNDER)
-    half = _shifted(exponent, -1)
-    scaled = near_one * _power_of_two(half) * _power_of_two(exponent - half)
-    return scaled.masked_fill(vanishes, 0)
-
-
-def _log(x: V) -> V:
-    subnormal = x < 2.0**-126
-    bits = _bits((x * 2.0**23).where(subnormal, x))
-    exponent = _shifted(bits - _bits_of(math.sqrt(0.5)), -23)
-    near_one = (bits - _shifted(exponent, 23))._op("reinterpret", to="float32")
-    whole = exponent.to(FLOAT32) - x._like(23).where(subnormal, 0)
-    s = (near_one - 1) / (near_one + 1)
-    square = s * s
-    small = s * square * _polynomial(_LOG, square) + whole * _LN2_LOW
-    ordinary = whole * _LN2_HIGH + (2 * s + small)
-    special = x._like(-math.inf).where(x == 0, math.nan)
-    return ordinary.where(x < math.inf, x).where(x > 0, special)
-
-
-def _odd(x: V, near_zero: V, tail: V, switch: float) -> V:
-    return near_zero.where(x.abs() < switch, (-tail).where(x < 0, tail))
-
-
-def _tanh(x: V) -> V:
-    square = x * x
-    near_zero = x * (1 + square * _polynomial(_TANH, square))
-    return _odd(x, near_zero, 1 - 2 / ((2 * x.abs()).exp() + 1), 0.625)
-
-
-def _erf(x: V) -> V:
-    near_zero = x + x * _polynomial(_ERF, x * x)
-    return _odd(x, near_zero, 1 - _polynomial(_ERF_TAIL, x.abs().clamp(max=4) - 1).exp(), 1)
-
-
-def _scipy_erf(x: Array) -> Any:
+def _erf(x: Array) -> Any:
     if x.size and hasattr(x.flat[0], "erf"):  # as NumPy does for its own functions
         return np.frompyfunc(lambda item: item.erf(), 1, 1)(x)
-    from scipy.special import erf  # slow to import
-
-    return erf(x)
+    return special("erf", x)
 
 
-ELEMENTARY = (
-    Elementary("exp", np.exp, _exp, lambda g, _, y: g * y),
-    Elementary("log", np.log, _log, lambda g, x, _: g / x),
-    Elementary("tanh", np.tanh, _tanh, lambda g, _, y: g * (1 - y * y)),
-    Elementary("erf", _scipy_erf, _erf, lambda g, x, _: g * (-x * x).exp() * (2 / math.pi**0.5)),
-)
+class Erf(Elementary):
+    name, onnx, aten = "erf", "Erf", "erf"
+    function, formula, takes = widely(_erf), erf_formula, FLOATS
+    curve = Curve(
+        partial(special, "erf"),
+        lambda x: np.exp(-x * x) * (2 / math.sqrt(math.pi)),
+        ErrorBudget(4 * _U, 8 * _U),
+        bends=(0,),
+    )
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        (x,) = use.operands
+        slope: float = 2 / math.pi**0.5
+        return cotangent * (-x * x).exp() * slope
+
+
+class Sin(Elementary):
+    name, onnx, aten = "sin", "Sin", "sin"
+    function = widely(np.sin)
+    curve = Curve(np.sin, np.cos, _WAVE, _QUARTERS, (0, math.pi), math.tau)
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent * use.operands[0].cos()
+
+
+class Cos(Elementary):
+    name, onnx, aten = "cos", "Cos", "cos"
+    function = widely(np.cos)
+    curve = Curve(
+        np.cos, lambda x: -np.sin(x), _WAVE, (0, math.pi), _QUARTERS, math.tau, convex=False
+    )
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return -cotangent * use.operands[0].sin()

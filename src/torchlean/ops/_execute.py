@@ -8,16 +8,10 @@ import numpy as np
 from torchlean._meter import reserve, ticking
 from torchlean._types import Array
 from torchlean.ir._graph import Graph
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS
 
 REFERENCE_EXECUTION = "float32, each sum taken left to right, without fused multiply-add"
 _FRACTION_BYTES = 160
-_RATIONAL = (
-    *("add", "sub", "neg", "mul", "div", "matmul", "gemm", "sum", "mean", "scatter_add"),
-    *("conv", "conv_transpose", "avg_pool", "overlap_add", "relu", "relu_backward", "leaky_relu"),
-    *("abs", "max", "maximum", "minimum", "clamp_min", "clamp_max"),
-    *("less", "less_equal", "equal", "where", "interpolate", "note_saturated"),
-)
 
 
 def run_float32(graph: Graph, inputs: Array) -> Array:
@@ -33,9 +27,8 @@ def run_exact(graph: Graph, inputs: Array) -> Array:
 
 def is_rational(graph: Graph) -> bool:
     """Whether `run_exact` gives its real meaning."""
-    return all(
-        node.op in _RATIONAL or OPS[node.op].moves_only for node in graph.nodes if node.inputs
-    )
+    ops = (OPS[node.op] for node in graph.nodes if node.inputs)
+    return all(op.rational or op.moves_only for op in ops)
 
 
 def _fractions(values: Array) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
-from torchlean.ops._op import V, broadcast
 from torchlean.ops._operators import Operators
+from torchlean.ops._shapes import broadcast
 from torchlean.storage._scalars import INT64, kind
 
 Ranges: TypeAlias = tuple[tuple[int, int, int], ...]
@@ -27,7 +27,8 @@ def as_slices(ranges: Ranges) -> tuple[slice, ...]:
     return tuple(slice(start, stop if stop >= 0 else None, step) for start, stop, step in ends)
 
 
-def index(value: V, key: Any) -> V:
+def index(value: Any, key: Any) -> Any:
+    """`value` is a Value, which is defined with the help of this."""
     parts = _spelled_out(key if isinstance(key, tuple) else (key,), value.shape)
     fancy = any(isinstance(part, np.ndarray | Operators) for part in parts)
     slices: list[slice] = []
@@ -104,7 +105,7 @@ def _in_range(positions: Any, size: int) -> Any:
     return np.where(array < 0, array + size, array)
 
 
-def _pick(value: V, picks: dict[int, Any]) -> V:
+def _pick(value: Any, picks: dict[int, Any]) -> Any:
     axes = list(picks)
     others = [axis for axis in range(value.ndim) if axis not in picks]
     # Adjacent indices leave their axes in place; scattered ones put them first.

@@ -11,13 +11,21 @@ from torchlean._meter import ticking
 from torchlean._types import Array, Shape
 from torchlean.floats._rounding import BINARY32
 from torchlean.ops._composite import Composite
-from torchlean.ops._op import Attributes, V
+from torchlean.ops._kind import Kind
+from torchlean.ops._op import Attributes
+from torchlean.ops._signature import FLOATS, has_axes, is_finite, is_natural, is_positive
+from torchlean.ops._value import V
 
 
 class Interpolate(Composite):
     """Element i of `rows` lies at alpha·i + beta on `axis`, or at the end that this passes."""
 
     name = "interpolate"
+    takes = FLOATS
+    attributes = {"axis": is_natural, "rows": is_positive, "alpha": is_finite, "beta": is_finite}
+    bounded_as = Kind.INTERPOLATION
+    rational = smooth = True
+    rounds_attributes = False  # they are places
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         (shape,), axis = shapes, attributes["axis"]
@@ -25,6 +33,9 @@ class Interpolate(Composite):
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         return interpolated(operands[0], **attributes)
+
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        return has_axes(shapes[0], [attributes["axis"]])
 
 
 class Taps(NamedTuple):

@@ -1,4 +1,4 @@
-"""Ops that only move elements. Their rule is found by running them on element numbers."""
+"""Ops that only move elements."""
 
 import math
 from collections.abc import Sequence
@@ -6,17 +6,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._limits import MAX_SIZE
 from torchlean._types import Array, Shape
-from torchlean.ops._affine import Affine, Bias
-from torchlean.ops._indexing import as_slices
-from torchlean.ops._maps import Pick
-from torchlean.ops._op import Attributes, Op, Operand, Use, V, broadcast
-from torchlean.ops._rule import Rule
+from torchlean.ops._indexing import Ranges, as_slices
+from torchlean.ops._kind import Kind
+from torchlean.ops._op import Attributes, Op, Use
+from torchlean.ops._shapes import broadcast
+from torchlean.ops._signature import (
+    are_naturals,
+    each,
+    has_axes,
+    is_natural,
+    is_signed,
+    record,
+    require_shape,
+)
+from torchlean.ops._value import V
 from torchlean.storage._scalars import INT64
+
+_are_ranges = each(record(is_natural, is_natural, is_signed))
 
 
 class Layout(Op):
-    moves_only = True
+    bounded_as, moves_only = Kind.LAYOUT, True
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         # Elements of no bytes: NumPy works out the shape and allocates nothing.
@@ -27,27 +39,10 @@ class Layout(Op):
             listed = ", ".join(str(list(shape)) for shape in shapes)
             raise InputError(f"it does not fit operands of shape {listed}: {error}") from None
 
-    def rule(
-        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
-    ) -> Rule:
-        sizes = [math.prod(operand.shape) for operand in operands]
-        numbers = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-        shaped = [part.reshape(o.shape) for part, o in zip(numbers, operands, strict=True)]
-        origin = self.evaluate(shaped, attributes).ravel()
-        parts, biases = [], []
-        for operand, size in zip(operands, sizes, strict=True):
-            mine = (origin >= 0) & (origin < size)
-            index, weights = origin * mine, mine.astype(dtype)
-            if operand.constant is None:
-                parts.append(Pick(index=index, input_size=size, weights=weights, roundings=0))
-            elif size:
-                biases.append(Bias(operand.constant.ravel()[index] * weights))
-            origin = origin - size
-        return Affine(parts, biases, len(origin), dtype)
-
 
 class Reshape(Layout):
     name = "reshape"
+    attributes = {"shape": are_naturals}
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return operands[0].reshape(attributes["shape"])
@@ -72,6 +67,7 @@ class Detach(Layout):
 
 class Transpose(Layout):
     name = "transpose"
+    attributes = {"axes": are_naturals}
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return operands[0].transpose(attributes["axes"])
@@ -82,6 +78,7 @@ class Transpose(Layout):
 
 class Broadcast(Layout):
     name = "broadcast"
+    attributes = {"shape": are_naturals}
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         wanted = tuple(attributes["shape"])
@@ -98,6 +95,7 @@ class Broadcast(Layout):
 
 class Slice(Layout):
     name = "slice"
+    attributes = {"ranges": _are_ranges}
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return operands[0][as_slices(attributes["ranges"])]
@@ -106,11 +104,16 @@ class Slice(Layout):
         shape, ranges = use.operands[0].shape, use.attributes["ranges"]
         return cotangent._op("place", cotangent._like(0), shape=shape, ranges=ranges)
 
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        return _lie_inside(shapes[0], attributes["ranges"])
+
 
 class Place(Layout):
     """The first operand put at `ranges` in `shape`, and the scalar second one everywhere else."""
 
     name = "place"
+    arity = (2,)
+    attributes = {"shape": are_naturals, "ranges": _are_ranges}
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         placed = np.full(attributes["shape"], operands[1], operands[0].dtype)
@@ -121,11 +124,21 @@ class Place(Layout):
         inside = cotangent._sliced(use.attributes["ranges"])
         return cotangent.sum() - inside.sum() if position else inside
 
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        counts = tuple(count for _, count, _ in attributes["ranges"])
+        is_inside = _lie_inside(attributes["shape"], attributes["ranges"])
+        return list(shapes) == [counts, ()] and is_inside
+
 
 class Take(Layout):
     """numpy.take with fixed indices, given flat with their shape."""
 
     name = "take"
+    attributes = {
+        "axis": is_natural,
+        "indices": each(is_signed, math.inf),
+        "index_shape": are_naturals,
+    }
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         indices = np.array(attributes["indices"], np.int64).reshape(attributes["index_shape"])
@@ -140,9 +153,16 @@ class Take(Layout):
         taken = table._op("gather", positions.expand(rows, count))
         return taken.reshape(*before, *attributes["index_shape"], *after)
 
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        (shape,), axis, indices = shapes, attributes["axis"], attributes["indices"]
+        require_shape((*shape[:axis], *attributes["index_shape"], *shape[axis + 1 :]))
+        return axis < len(shape) and all(-shape[axis] <= index < shape[axis] for index in indices)
+
 
 class Concat(Layout):
     name = "concat"
+    arity, takes_empty = range(1, MAX_SIZE), True
+    attributes = {"axis": is_natural}
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return np.concatenate(operands, int(attributes["axis"]))
@@ -151,3 +171,13 @@ class Concat(Layout):
         axis = use.attributes["axis"]
         *earlier, length = (operand.shape[axis] for operand in use.operands[: position + 1])
         return cotangent.narrow(axis, sum(earlier), length)
+
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        return has_axes(shapes[0], [attributes["axis"]]) and sum(map(math.prod, shapes)) <= MAX_SIZE
+
+
+def _lie_inside(shape: Shape, ranges: Ranges) -> bool:
+    return len(ranges) == len(shape) and all(
+        step != 0 and (not count or (start < size and 0 <= start + (count - 1) * step < size))
+        for size, (start, count, step) in zip(shape, ranges, strict=True)
+    )

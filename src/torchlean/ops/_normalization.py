@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from torchlean._errors import InputError
 from torchlean._types import Shape
-from torchlean.ops._affine import Normalized
 from torchlean.ops._composite import Composite
-from torchlean.ops._maps import broadcast_map
-from torchlean.ops._op import Attributes, Operand, Use, V, broadcast
-from torchlean.ops._rule import Rule
+from torchlean.ops._kind import Kind
+from torchlean.ops._op import Attributes, Use
+from torchlean.ops._shapes import broadcast
+from torchlean.ops._signature import FLOATS, are_naturals, has_axes, is_amount, is_natural
+from torchlean.ops._value import V
 
 
 class ShapePreserving(Composite):
     """The other operands broadcast to the first."""
+
+    takes, smooth = FLOATS, True
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         for other in shapes[1:]:
@@ -23,8 +24,16 @@ class ShapePreserving(Composite):
         return shapes[0]
 
 
-class Softmax(ShapePreserving):
+class _AlongAnAxis(ShapePreserving):
+    attributes = {"axis": is_natural}
+
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        return has_axes(shapes[0], [attributes["axis"]]) and len(set(shapes)) == 1
+
+
+class Softmax(_AlongAnAxis):
     name = "softmax"
+    bounded_as = Kind.SOFTMAX
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         (x,), axis = operands, attributes["axis"]
@@ -35,8 +44,9 @@ class Softmax(ShapePreserving):
         return cotangent._op(f"{self.name}_backward", use.result, **use.attributes)
 
 
-class SoftmaxBackward(ShapePreserving):
+class SoftmaxBackward(_AlongAnAxis):
     name = "softmax_backward"
+    arity = (2,)
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         cotangent, result = operands
@@ -45,6 +55,7 @@ class SoftmaxBackward(ShapePreserving):
 
 class LogSoftmax(Softmax):
     name = "log_softmax"
+    bounded_as = Kind.LOG_SOFTMAX
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         (x,), axis = operands, attributes["axis"]
@@ -52,8 +63,9 @@ class LogSoftmax(Softmax):
         return shifted - shifted.exp().sum(axis, True).log()
 
 
-class LogSoftmaxBackward(ShapePreserving):
+class LogSoftmaxBackward(_AlongAnAxis):
     name = "log_softmax_backward"
+    arity = (2,)
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         cotangent, result = operands
@@ -67,6 +79,8 @@ class Normalize(ShapePreserving):
     """
 
     name = "normalize"
+    arity, attributes = (3,), {"axes": are_naturals, "eps": is_amount}
+    bounded_as = Kind.NORM
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         x, weight, bias = operands
@@ -78,9 +92,13 @@ class Normalize(ShapePreserving):
         op = "normalize_weight_backward" if position else "normalize_backward"
         return cotangent._op(op, *use.operands[:2], **use.attributes)
 
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        return has_axes(shapes[0], attributes["axes"])
+
 
 class NormalizeBackward(ShapePreserving):
     name = "normalize_backward"
+    arity, attributes = (3,), Normalize.attributes
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         (cotangent, x, weight), axes = operands, attributes["axes"]
@@ -89,8 +107,12 @@ class NormalizeBackward(ShapePreserving):
         along = (weighted * standard).mean(axes, True)
         return (weighted - weighted.mean(axes, True) - standard * along) * scale
 
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        agree = shapes[0] == shapes[1] == Normalize().shape(shapes, attributes)
+        return agree and has_axes(shapes[0], attributes["axes"])
 
-class NormalizeWeightBackward(Composite):
+
+class NormalizeWeightBackward(NormalizeBackward):
     name = "normalize_weight_backward"
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
@@ -105,6 +127,9 @@ class BatchNorm(Composite):
     """With given statistics. Operands: x, then weight, bias, mean and variance for its axis 1."""
 
     name = "batch_norm"
+    may_sum = False
+    arity, takes, attributes = (5,), FLOATS, {"eps": is_amount}
+    bounded_as, smooth = Kind.FIXED_NORM, True
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         for other in shapes[1:]:
@@ -118,38 +143,8 @@ class BatchNorm(Composite):
         eps: float = attributes["eps"]
         return (x - mean) * (weight / (variance + eps).sqrt()) + bias
 
-    def rule(
-        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
-    ) -> Rule:
-        given = [operand.constant for operand in operands[1:] if operand.constant is not None]
-        if len(given) < 4:
-            raise InputError("computed statistics and weights are not supported")
-        weight, bias, mean, variance = (
-            np.broadcast_to(item.reshape(-1, *[1] * (len(shape) - 2)), shape).ravel()
-            for item in given
-        )
-        spread = variance + attributes["eps"]
-        if not ((variance >= 0) & (spread > 2.0**-100) & (spread < 2.0**100)).all():
-            raise InputError("a variance is negative, zero or enormous")
-        inverse = spread**-0.5
-        scaling = broadcast_map((len(weight),), (len(weight),), weight * inverse, 2)
-        reach = (1 + np.abs(weight)) * (1 + inverse)
-        return Normalized(scaling, -mean * scaling.weights, bias, reach, mean)
-
 
 def _standardized(x: V, attributes: Attributes) -> tuple[V, V]:
     centred = x - x.mean(attributes["axes"], True)
     scale = (centred.square().mean(attributes["axes"], True) + attributes["eps"]).rsqrt()
     return centred * scale, scale
-
-
-NORMALIZATION = (
-    Softmax(),
-    SoftmaxBackward(),
-    LogSoftmax(),
-    LogSoftmaxBackward(),
-    Normalize(),
-    NormalizeBackward(),
-    NormalizeWeightBackward(),
-    BatchNorm(),
-)

@@ -4,27 +4,24 @@ On finite numbers a note is the identity on its first operand. So it has no part
 position, and a certificate replays whatever notes the reader of the day adds.
 """
 
-import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Shape
-from torchlean.floats._rounding import BINARY32
 from torchlean.ir._graph import NOTE
 from torchlean.ops._composite import Composite
-from torchlean.ops._flow import Facts, Flow
-from torchlean.ops._op import Attributes, Use, V, broadcast
-from torchlean.ops._rule import Interval
-
-_U = BINARY32.roundoff
-_UNDERFLOW = 2.0**-124
-_LARGEST_COVERED = 2.0**100  # leaves room for a sum of 2²⁷ such terms, before any division
+from torchlean.ops._kind import Kind
+from torchlean.ops._op import Attributes, Use
+from torchlean.ops._shapes import broadcast
+from torchlean.ops._signature import FLOATS, is_amount, is_finite, is_natural
+from torchlean.ops._value import V
 
 
 class Note(Composite):
+    takes, smooth = FLOATS, True
+
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         value, *others = shapes
         rank = attributes.get("rank", 0)
@@ -39,9 +36,6 @@ class Note(Composite):
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V | None:
         return None if position else cotangent
 
-    def bounded(self, value: Flow, *operands: Flow, **attributes: float) -> Flow:
-        return value
-
 
 def _reduced(shape: Shape, rank: int) -> Shape:
     return shape[: len(shape) - rank] + (1,) * rank
@@ -55,49 +49,33 @@ class KernelError(Note):
     """
 
     name = f"{NOTE}error"
-
-    def bounded(self, value: Flow, *operands: Flow, **attributes: float) -> Flow:
-        return value.settled(partial(_kernel_error, **attributes), *operands)
-
-
-def _kernel_error(*operands: Interval, rank: float, roundings: float, constants: float) -> Facts:
-    axes = tuple(range(-int(rank), 0))
-    sizes = [operand.magnitude().max(axes, keepdims=True) for operand in operands]
-    size = math.prod(sizes, start=np.ones((), operands[0].lower.dtype))
-    error = roundings * (_U * size + _UNDERFLOW * (1 + sum(sizes)))
-    may_overflow = ~(size * max(roundings, 1) < _LARGEST_COVERED)
-    return Facts(error=np.where(may_overflow, np.inf, error), approximation=constants * _U * size)
+    arity = (2, 3)
+    attributes = {"rank": is_natural, "roundings": is_amount, "constants": is_amount}
+    bounded_as = Kind.KERNEL_ERROR
 
 
 class Ceiling(Note):
     """The kernel overflows where the second operand passes `limit`."""
 
     name = f"{NOTE}ceiling"
-
-    def bounded(self, value: Flow, *operands: Flow, **attributes: float) -> Flow:
-        return value.settled(partial(_ceiling, limit=attributes["limit"]), *operands)
-
-
-def _ceiling(operand: Interval, limit: float) -> Facts:
-    return Facts(error=np.where(operand.upper <= limit, 0, np.inf))
+    arity, attributes = (2,), {"limit": is_finite}
+    bounded_as = Kind.CEILING
 
 
 class Uncovered(Note):
     """The value depends on `kernel_name`, whose rounding is not known."""
 
     name = f"{NOTE}uncovered"
-
-    def bounded(self, value: Flow, *operands: Flow, **attributes: float) -> Flow:
-        raise InputError(
-            f"PyTorch runs {attributes['kernel_name']} as one kernel, whose rounding is not "
-            "covered; write it in simpler ops, or save the graph as ONNX, and verify and run that"
-        )
+    attributes = {"kernel_name": lambda value: type(value) is str}
+    bounded_as = Kind.UNCOVERED
 
 
 class KeptNan(Note):
     """NaN wherever the second operand is."""
 
     name = f"{NOTE}nan"
+    arity = (2,)
+    bounded_as = Kind.SAME_IF_FINITE
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         value, source = operands
@@ -108,6 +86,7 @@ class Saturated(Note):
     """The largest finite numbers in the place of infinities."""
 
     name = f"{NOTE}saturated"
+    bounded_as, rational = Kind.SAME_IF_FINITE, True
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         (value,) = operands
@@ -115,7 +94,3 @@ class Saturated(Note):
             return value
         largest = value._like(np.finfo(value.dtype).max)
         return value.clamp(value._like(np.finfo(value.dtype).min), largest)
-
-
-NOTES = (KernelError(), Ceiling(), Uncovered(), KeptNan(), Saturated())
-BOUNDED_NOTES: dict[str, Callable[..., Flow]] = {note.name: note.bounded for note in NOTES}

@@ -1,58 +1,41 @@
-"""Elementwise primitives beyond the four of arithmetic."""
+"""Elementwise primitives that have no curve, beyond the four of arithmetic."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array
-from torchlean.ops._op import (
-    Attributes,
-    Elementwise,
-    OnACurve,
-    Use,
-    V,
-    common_type,
-    continuous_type,
-)
+from torchlean.ops._kind import Kind
+from torchlean.ops._op import Attributes, Elementwise, Use, common_type, continuous_type
+from torchlean.ops._signature import FLOATS, NUMBERS, ORDERED, REALS, TYPES, among
+from torchlean.ops._value import V
 from torchlean.storage._scalars import BOOL, COMPLEX64, DType, convert, kind, type_name
 
-Derivative: TypeAlias = Callable[..., Any]
-"""From the result's cotangent, the operands and the result, to one operand's cotangent."""
 
+class Pointwise(Elementwise):
+    """Unless it has a `vjp` of its own, it is constant wherever it is continuous."""
 
-class Pointwise(Elementwise, OnACurve):
-    def __init__(
-        self,
-        name: str,
-        function: Callable[..., Any],
-        *derivatives: Derivative,
-        dtype: Callable[[Sequence[DType]], DType] = common_type,
-    ) -> None:
-        """Without `derivatives`, it is constant wherever it is continuous."""
-        self.name, self._function = name, function
-        self._derivatives, self._dtype = derivatives, dtype
-
-    def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
-        return self._dtype(dtypes)
+    function: ClassVar[Any]
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         try:
-            return np.asarray(self._function(*operands))
+            return np.asarray(type(self).function(*operands))
         except TypeError:
             scalar = type(operands[0].flat[0]).__name__
             raise InputError(f"{self.name} is not defined for {scalar}") from None
 
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V | None:
-        if not self._derivatives:
-            return None
-        found: V = self._derivatives[position](cotangent, *use.operands, use.result)
-        return found
+        return None
 
 
 class Where(Elementwise):
     name = "where"
+    onnx = "Where"
+    arity, takes = (3,), "b"
+    bounded_as, directions = Kind.CHOICE, (0, 1, 1)
+    rational = smooth = True  # it jumps only if its condition does, which is another node
 
     def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
         if kind(dtypes[0]) != "b":
@@ -71,6 +54,9 @@ class Where(Elementwise):
 
 class Cast(Elementwise):
     name = "cast"
+    attributes = {"to": among(*TYPES)}
+    bounded_as: Kind | None = Kind.CAST
+    directions = (1,)
 
     def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
         target: str | type = attributes["to"]
@@ -89,9 +75,17 @@ class Reinterpret(Cast):
     """The same bits as another type of the same width."""
 
     name = "reinterpret"
+    takes = REALS
+    bounded_as, directions = None, (0,)
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         return operands[0].view(np.dtype(attributes["to"]))
+
+    def require_type(self, dtype: np.dtype, attributes: Attributes) -> None:
+        super().require_type(dtype, attributes)
+        target = np.dtype(attributes["to"])
+        if target.itemsize != dtype.itemsize or target.kind not in self.takes:
+            raise InputError(f"the bits of {dtype} cannot be read as {target}")
 
 
 def widely(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -112,22 +106,6 @@ def _power(base: Array, exponent: Array) -> Any:
     return np.power(base, exponent)
 
 
-def _comparison(dtypes: Sequence[DType]) -> DType:
-    common_type(dtypes)
-    return BOOL
-
-
-def _real_type(dtypes: Sequence[DType]) -> DType:
-    (dtype,) = dtypes
-    return np.finfo(dtype).dtype if isinstance(dtype, np.dtype) and dtype.kind == "c" else dtype
-
-
-def _abs_cotangent(cotangent: V, x: V, result: V) -> V:
-    if kind(x.dtype) != "c":
-        return cotangent * x.sign()
-    return cotangent * x.conj() / result.masked_fill(result == 0, 1)
-
-
 def _complex(real: Array, imaginary: Array) -> Array:
     shape = np.broadcast_shapes(real.shape, imaginary.shape)
     joined = np.empty(shape, np.promote_types(real.dtype, COMPLEX64))
@@ -135,36 +113,118 @@ def _complex(real: Array, imaginary: Array) -> Array:
     return joined
 
 
-POINTWISE = (
-    Where(),
-    Cast(),
-    Reinterpret(),
-    Pointwise("less", np.less, dtype=_comparison),
-    Pointwise("less_equal", np.less_equal, dtype=_comparison),
-    Pointwise("equal", np.equal, dtype=_comparison),
-    Pointwise("shift_left", np.left_shift),
-    Pointwise("shift_right", np.right_shift),
-    Pointwise("floor", np.floor),
-    Pointwise("floor_divide", np.floor_divide),
-    Pointwise("remainder", np.remainder, lambda g, *_: g, lambda g, a, b, _: -g * (a // b)),
-    Pointwise("abs", np.abs, _abs_cotangent, dtype=_real_type),
-    Pointwise("sqrt", np.sqrt, lambda g, _, y: g / (2 * y), dtype=continuous_type),
-    Pointwise("sin", widely(np.sin), lambda g, x, _: g * x.cos(), dtype=continuous_type),
-    Pointwise("cos", widely(np.cos), lambda g, x, _: -g * x.sin(), dtype=continuous_type),
-    Pointwise(
-        "pow",
-        widely(_power),
-        lambda g, x, n, _: g * n * x ** (n - 1).masked_fill(n == 0, 0),
-        lambda g, x, _, y: g * y * x.masked_fill(x == 0, 1).log(),
-    ),
-    Pointwise("conj", np.conj, lambda g, *_: g.conj()),
-    Pointwise("real", np.real, lambda g, z, _: g.to(z.dtype), dtype=_real_type),
-    Pointwise("imag", np.imag, lambda g, *_: g._like(0)._op("complex", -g), dtype=_real_type),
-    Pointwise(
-        "complex",
-        _complex,
-        lambda g, *_: g.real,
-        lambda g, *_: -g.imag,
-        dtype=lambda dtypes: np.promote_types(continuous_type(dtypes), COMPLEX64),
-    ),
-)
+class Comparison(Pointwise):
+    arity, rational = (2,), True
+
+    def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
+        common_type(dtypes)
+        return BOOL
+
+
+class Less(Comparison):
+    name, onnx = "less", "Less"
+    function, takes, bounded_as = np.less, ORDERED, Kind.LESS
+
+
+class LessEqual(Comparison):
+    name, onnx = "less_equal", "LessOrEqual"
+    function, takes, bounded_as = np.less_equal, ORDERED, Kind.AT_MOST
+
+
+class Equal(Comparison):
+    name, onnx = "equal", "Equal"
+    function, bounded_as = np.equal, Kind.EQUAL
+
+
+class ShiftLeft(Pointwise):
+    name = "shift_left"
+    function, arity, takes = np.left_shift, (2,), "ui"
+
+
+class ShiftRight(Pointwise):
+    name = "shift_right"
+    function, arity, takes = np.right_shift, (2,), "ui"
+
+
+class Floor(Pointwise):
+    name, onnx, aten = "floor", "Floor", "floor"
+    function, takes = np.floor, FLOATS
+
+
+class FloorDivide(Pointwise):
+    name = "floor_divide"
+    function, arity, takes = np.floor_divide, (2,), REALS
+
+
+class Remainder(Pointwise):
+    name = "remainder"
+    function, arity, takes = np.remainder, (2,), REALS
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        dividend, divisor = use.operands
+        return -cotangent * (dividend // divisor) if position else cotangent
+
+
+class Pow(Pointwise):
+    name, onnx, aten = "pow", "Pow", "pow"
+    function, arity, takes = widely(_power), (2,), NUMBERS
+    bounded_as, smooth = Kind.POWER, True
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        x, exponent = use.operands
+        if position:
+            return cotangent * use.result * x.masked_fill(x == 0, 1).log()
+        return cotangent * exponent * x ** (exponent - 1).masked_fill(exponent == 0, 0)
+
+
+class _RealValued(Pointwise):
+    def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
+        (dtype,) = dtypes
+        return np.finfo(dtype).dtype if isinstance(dtype, np.dtype) and dtype.kind == "c" else dtype
+
+
+class Abs(_RealValued):
+    name, onnx, aten = "abs", "Abs", "abs"
+    function, takes = np.abs, NUMBERS
+    bounded_as, rational = Kind.MAGNITUDE, True
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        (x,) = use.operands
+        if kind(x.dtype) != "c":
+            return cotangent * x.sign()
+        return cotangent * x.conj() / use.result.masked_fill(use.result == 0, 1)
+
+
+class Real(_RealValued):
+    name = aten = "real"
+    function, takes = np.real, "c"
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent.to(use.operands[0].dtype)
+
+
+class Imag(_RealValued):
+    name = aten = "imag"
+    function, takes = np.imag, "c"
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent._like(0)._op("complex", -cotangent)
+
+
+class Conj(Pointwise):
+    name = aten = "conj"
+    function, takes = np.conj, "c"
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent.conj()
+
+
+class Complex(Pointwise):
+    name = aten = "complex"
+    function, arity, takes = _complex, (2,), FLOATS
+
+    def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
+        return np.promote_types(continuous_type(dtypes), COMPLEX64)
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return -cotangent.imag if position else cotangent.real

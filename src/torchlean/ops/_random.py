@@ -8,6 +8,7 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
 from torchlean.ops._op import Attributes, Op
+from torchlean.ops._signature import are_naturals
 from torchlean.storage._scalars import FLOAT32, INT64, DType, same_type
 
 MIX_ROUNDS = ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1))
@@ -18,6 +19,8 @@ class Uniform(Op):
     """Multiples of 2⁻²⁴ in [0, 1), of `shape`. Element i is a hash of i and of the int64 key."""
 
     name = "uniform"
+    may_sum = needs_vjp = False
+    takes, attributes = "i", {"shape": are_naturals}
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         if shapes[0]:

@@ -7,15 +7,17 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
-from torchlean.ops._affine import Affine
 from torchlean.ops._composite import Composite
-from torchlean.ops._maps import Collect, numbered
-from torchlean.ops._op import Attributes, Op, Operand, Use, V
-from torchlean.ops._rule import Rule
+from torchlean.ops._kind import Kind
+from torchlean.ops._op import Attributes, Op, Operand, Summing, Use
+from torchlean.ops._shapes import numbered
+from torchlean.ops._signature import ORDERED, are_naturals, has_axes
+from torchlean.ops._value import V
 from torchlean.storage._scalars import INT64, DType
 
 
 class Reduction(Op):
+    attributes = {"axes": are_naturals}
     needs_elements = True
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
@@ -24,12 +26,23 @@ class Reduction(Op):
             raise InputError(f"shape {list(shape)} has no elements along axes {list(axes)}")
         return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
 
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        return has_axes(shapes[0], attributes["axes"])
 
-class Sum(Reduction):
+
+class _Total(Reduction, Summing):
+    needs_elements = False
+
+    def destinations(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape
+    ) -> Array:
+        return np.broadcast_to(numbered(shape), operands[0].shape)
+
+
+class Sum(_Total):
     """The terms are added one by one, in row-major order."""
 
     name = "sum"
-    needs_elements = False
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         (x,), axes = operands, attributes["axes"]
@@ -43,35 +56,29 @@ class Sum(Reduction):
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
         return cotangent.expand(use.operands[0].shape)
 
-    def rule(
-        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
-    ) -> Rule:
-        return _summation(operands[0], shape, dtype, 1)
 
-
-class Mean(Reduction, Composite):
+class Mean(_Total, Composite):
     name = "mean"
-    needs_elements = False
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
-        (x,), axes = operands, attributes["axes"]
-        return x.sum(axes, True) / math.prod(x.shape[axis] for axis in axes)
+        (x,) = operands
+        return x.sum(attributes["axes"], True) / self.divisor(x.shape, attributes)
 
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
         shape = use.operands[0].shape
-        return (cotangent / math.prod(shape[axis] for axis in use.attributes["axes"])).expand(shape)
+        return (cotangent / self.divisor(shape, use.attributes)).expand(shape)
 
-    def rule(
-        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
-    ) -> Rule:
-        count = math.prod(operands[0].shape[axis] for axis in attributes["axes"])
-        return _summation(operands[0], shape, dtype, count)
+    def divisor(self, terms: Shape, attributes: Attributes) -> int:
+        return math.prod(terms[axis] for axis in attributes["axes"])
 
 
 class Max(Reduction):
     """A NaN wins, and a zero is +0, so the order of the comparisons cannot matter."""
 
     name = "max"
+    may_sum = False
+    takes = ORDERED
+    bounded_as, directions, rational = Kind.LARGEST, (1,), True
 
     def evaluate(self, operands: Sequence[Array], attributes: Attributes) -> Array:
         largest: Array = operands[0].max(attributes["axes"], keepdims=True)
@@ -86,6 +93,8 @@ class ArgMax(Reduction):
     """Along one axis; the first of equals."""
 
     name = "argmax"
+    may_sum = needs_vjp = False
+    takes = ORDERED
 
     def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
         return INT64
@@ -94,12 +103,5 @@ class ArgMax(Reduction):
         (axis,) = attributes["axes"]
         return np.asarray(operands[0].argmax(axis, keepdims=True), INT64)
 
-
-def _summation(terms: Operand, shape: Shape, dtype: np.dtype, divisor: int) -> Rule:
-    if 0 in terms.shape:
-        raise InputError("it has no terms")
-    index, size = np.broadcast_to(numbered(shape), terms.shape), math.prod(shape)
-    return Affine([Collect.summing(index, size, dtype, divisor)], [], size, dtype)
-
-
-REDUCTIONS = (Sum(), Mean(), Max(), ArgMax())
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        return super().fits(shapes, attributes) and len(attributes["axes"]) == 1

@@ -1,59 +1,43 @@
-"""Every op, by name."""
+"""A table that is filled as modules load, and that loads them only as far as a search needs."""
 
-import numpy as np
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib import import_module
+from typing import TypeVar
 
-from torchlean.ops._activations import ACTIVATIONS
-from torchlean.ops._arithmetic import Div, Mul, SignedSum
-from torchlean.ops._composite import OPS
-from torchlean.ops._custom import Custom
-from torchlean.ops._elementary import ELEMENTARY
-from torchlean.ops._interpolation import Interpolate
-from torchlean.ops._layout import Broadcast, Concat, Detach, Place, Reshape, Slice, Take, Transpose
-from torchlean.ops._linalg import Gemm, MatMul
-from torchlean.ops._normalization import NORMALIZATION
-from torchlean.ops._notes import NOTES
-from torchlean.ops._pointwise import POINTWISE
-from torchlean.ops._random import Uniform
-from torchlean.ops._reductions import REDUCTIONS
-from torchlean.ops._relu import Relu, ReluBackward
-from torchlean.ops._selection import SELECTION
-from torchlean.ops._spatial import SPATIAL
-from torchlean.ops._windows import OverlapAdd, Windows
+Entry = TypeVar("Entry")
 
-__all__ = ["OPS"]
 
-OPS.update(
-    (op.name, op)
-    for op in (
-        SignedSum("add", np.add, (1, 1)),
-        SignedSum("sub", np.subtract, (1, -1)),
-        SignedSum("neg", np.negative, (-1,)),
-        Mul(),
-        Div(),
-        MatMul(),
-        Gemm(),
-        Relu(),
-        ReluBackward(),
-        Reshape(),
-        Detach(),
-        Transpose(),
-        Broadcast(),
-        Slice(),
-        Place(),
-        Take(),
-        Concat(),
-        Windows(),
-        OverlapAdd(),
-        Interpolate(),
-        Uniform(),
-        Custom(),
-        *POINTWISE,
-        *ELEMENTARY,
-        *ACTIVATIONS,
-        *REDUCTIONS,
-        *NORMALIZATION,
-        *SPATIAL,
-        *SELECTION,
-        *NOTES,
-    )
-)
+class Registry(Mapping[str, Entry]):
+    def __init__(self, modules: Sequence[str]) -> None:
+        self._entries: dict[str, Entry] = {}
+        self._modules = modules
+
+    def add(self, name: str, entry: Entry) -> None:
+        if self._entries.setdefault(name, entry) is not entry:
+            raise TypeError(f"{name} is defined twice")
+
+    def first(self, is_wanted: Callable[[Entry], bool]) -> Entry | None:
+        for _ in self._loading():
+            for entry in list(self._entries.values()):
+                if is_wanted(entry):
+                    return entry
+        return None
+
+    def __getitem__(self, name: str) -> Entry:
+        if name in self._entries or any(name in self._entries for _ in self._loading()):
+            return self._entries[name]
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        list(self._loading())
+        return iter(sorted(self._entries))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def _loading(self) -> Iterator[None]:
+        """Pauses before the first module, and after each."""
+        yield
+        for module in self._modules:
+            import_module(module)
+            yield

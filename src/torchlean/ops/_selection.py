@@ -1,33 +1,40 @@
 """Ops that choose elements by values known only when they run."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array, Shape
-from torchlean.ops._affine import Affine
-from torchlean.ops._maps import Collect, Pick, numbered
-from torchlean.ops._op import Attributes, Op, Operand, Use, V
-from torchlean.ops._rule import Rule
+from torchlean.ops._kind import Kind
+from torchlean.ops._op import Attributes, Op, Operand, Summing, Use, known_indices
+from torchlean.ops._shapes import numbered
+from torchlean.ops._signature import ORDERED, is_natural, is_positive
+from torchlean.ops._value import V
 from torchlean.storage._scalars import BOOL, DType, kind, type_name
 
 
 class Indexed(Op):
     """Operands: values (batch, rows, width) and integer indices (batch, count)."""
 
+    arity = (2,)
+
     def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
         if kind(dtypes[1]) not in "iu":
             raise InputError(f"indices must be integers, not {type_name(dtypes[1])}")
         return dtypes[0]
+
+    def require_constants(self, operands: Sequence[Operand], attributes: Attributes) -> None:
+        values, indices = operands
+        if indices.constant is not None:
+            require_in_range(indices.constant, attributes.get("rows", values.shape[1]))
 
 
 class Gather(Indexed):
     """result[b, i] = values[b, indices[b, i]]"""
 
     name = "gather"
-    moves_only = True
+    bounded_as, moves_only = Kind.GATHER, True
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         values, indices = shapes
@@ -44,18 +51,12 @@ class Gather(Indexed):
         values, indices = use.operands
         return cotangent._op("scatter_add", indices, rows=values.shape[1])
 
-    def rule(
-        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
-    ) -> Rule:
-        values, indices = operands
-        part = Pick.copying(_chosen(values.shape, indices), math.prod(values.shape), dtype)
-        return Affine([part], [], math.prod(shape), dtype)
 
-
-class ScatterAdd(Indexed):
+class ScatterAdd(Indexed, Summing):
     """From zero, result[b, indices[b, i]] += values[b, i], in the order of i."""
 
     name = "scatter_add"
+    attributes = {"rows": is_positive}
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         values, indices = shapes
@@ -74,17 +75,18 @@ class ScatterAdd(Indexed):
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
         return cotangent._op("gather", use.operands[1])
 
-    def rule(
-        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
-    ) -> Rule:
-        size = math.prod(shape)
-        return Affine([Collect.summing(_chosen(shape, operands[1]), size, dtype)], [], size, dtype)
+    def destinations(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape
+    ) -> Array:
+        return Gather().evaluate([numbered(shape), known_indices(operands[1])], {})
 
 
 class TopKMask(Op):
     """True at the `k` largest along the last axis. Of equals, the lower index wins."""
 
     name = "top_k_mask"
+    may_sum = needs_vjp = False
+    takes, attributes = ORDERED, {"k": is_natural}
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         (shape,), k = shapes, attributes["k"]
@@ -100,17 +102,7 @@ class TopKMask(Op):
         return np.asarray(ranks >= ranks.shape[-1] - attributes["k"])
 
 
-def _chosen(table: Shape, indices: Operand) -> Array:
-    """The flat positions, in a table of this shape, that the indices name."""
-    if indices.constant is None:
-        raise InputError("computed indices are not supported")
-    return Gather().evaluate([numbered(table), indices.constant], {})
-
-
 def require_in_range(indices: Array, rows: int) -> None:
     if indices.size and not 0 <= indices.min() <= indices.max() < rows:
         wrong = indices[(indices < 0) | (indices >= rows)][0]
         raise InputError(f"index {wrong} is out of range for an axis of size {rows}")
-
-
-SELECTION = (Gather(), ScatterAdd(), TopKMask())

@@ -8,19 +8,28 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Shape
-from torchlean.ops._affine import Affine, Bias
 from torchlean.ops._composite import Composite
-from torchlean.ops._convolution import Convolution, axes_of
-from torchlean.ops._maps import LinearMap, broadcast_map
-from torchlean.ops._op import Attributes, Operand, Use, V
-from torchlean.ops._rule import Rule
-from torchlean.ops._windows import fold, positions, unfold
+from torchlean.ops._kind import Kind
+from torchlean.ops._op import Attributes, Use
+from torchlean.ops._signature import CONTINUOUS, FLOATS, are_positives, is_positive
+from torchlean.ops._value import V
+from torchlean.ops._windows import GEOMETRY, fold, has_windows, positions, unfold
+
+_GROUPED = {"groups": is_positive, **GEOMETRY}
 
 
-class Conv(Composite):
+class Windowed(Composite):
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        return has_windows(shapes[0], attributes)
+
+
+class Conv(Windowed):
     """Operands: x (N, C, *size), weight (O, C / groups, *kernel) and perhaps a bias (O)."""
 
     name = "conv"
+    arity, takes, attributes = (2, 3), CONTINUOUS, _GROUPED
+    bounded_as, factors = Kind.CONVOLUTION, 2
+    rational = smooth = True
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         x, weight = shapes[:2]
@@ -43,16 +52,15 @@ class Conv(Composite):
             return x._op("conv_weight_backward", cotangent, kernel=weight.shape[2:], **geometry)
         return cotangent.sum((0, *range(2, cotangent.ndim)))
 
-    def rule(
-        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
-    ) -> Rule:
-        return _convolution_rule(operands, attributes, shape, dtype, transposed=False)
 
-
-class ConvTranspose(Composite):
+class ConvTranspose(Windowed):
     """The transpose of `conv` in x, whose spatial shape was `size`. Perhaps with a bias."""
 
     name = "conv_transpose"
+    arity, takes = (2, 3), CONTINUOUS
+    attributes = {"size": are_positives, **_GROUPED}
+    bounded_as, factors = Kind.TRANSPOSED_CONVOLUTION, 2
+    rational = smooth = True
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         y, weight = shapes[:2]
@@ -83,16 +91,14 @@ class ConvTranspose(Composite):
             return cotangent._op("conv_weight_backward", y, kernel=weight.shape[2:], **geometry)
         return cotangent.sum((0, *range(2, cotangent.ndim)))
 
-    def rule(
-        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
-    ) -> Rule:
-        return _convolution_rule(operands, attributes, shape, dtype, transposed=True)
-
 
 class ConvWeightBackward(Composite):
     """The transpose of `conv` in its weight. Operands: x, and the cotangent of the result."""
 
     name = "conv_weight_backward"
+    arity, takes = (2,), CONTINUOUS
+    attributes = {"kernel": are_positives, **_GROUPED}
+    factors, smooth = 2, True
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         x, y = shapes
@@ -117,8 +123,17 @@ class ConvWeightBackward(Composite):
             return y._op("conv_transpose", cotangent, size=x.shape[2:], **geometry)
         return x._op("conv", cotangent, **geometry)
 
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        x, y = shapes
+        if not has_windows(x, attributes) or min(len(x), len(y)) < 2:
+            return False
+        return y == Conv().shape([x, self.shape(shapes, attributes)], attributes)
 
-class Pool(Composite):
+
+class Pool(Windowed):
+    takes, directions = FLOATS, (1,)
+    attributes = {"kernel": are_positives, **GEOMETRY}
+
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         (shape,), kernel = shapes, attributes["kernel"]
         return (*shape[: -len(kernel)], *positions(shape, kernel, attributes))
@@ -128,30 +143,20 @@ class AvgPool(Pool):
     """Padding counts in the divisor."""
 
     name = "avg_pool"
+    bounded_as = Kind.WINDOW_MEAN
+    rational = smooth = True
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         (x,), kernel = operands, attributes["kernel"]
         return unfold(x, kernel, attributes).mean(_kernel_axes(attributes))
-
-    def rule(
-        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
-    ) -> Rule:
-        kernel = attributes["kernel"]
-        planes, taps = math.prod(shape[: -len(kernel)]), math.prod(kernel)
-        part = Convolution(
-            weights=np.full((planes, 1, taps), 1 / taps, dtype),
-            roundings=2,
-            factor=1 / taps,
-            batch=1,
-            axes=axes_of(operands[0].shape, shape, kernel, attributes),
-        )
-        return Affine([part], [], math.prod(shape), dtype)
 
 
 class MaxPool(Pool):
     """Padding is ignored. Of equals, the first in row-major order gets the derivative."""
 
     name = "max_pool"
+    may_sum = False
+    bounded_as = Kind.WINDOW_LARGEST
 
     def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
         (x,), kernel = operands, attributes["kernel"]
@@ -165,6 +170,7 @@ class MaxPoolBackward(Composite):
     """Operands: the cotangent, x, and the result of `max_pool`."""
 
     name = "max_pool_backward"
+    arity, takes, attributes = (3,), FLOATS, Pool.attributes
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         return shapes[1]
@@ -178,33 +184,11 @@ class MaxPoolBackward(Composite):
         first = priority == priority.where(winners, 0).max(_kernel_axes(attributes), True)
         return fold(cotangent.reshape(spread).where(first, 0), x.shape[-rank:], attributes)
 
-
-def _convolution_rule(
-    operands: Sequence[Operand],
-    attributes: Attributes,
-    shape: Shape,
-    dtype: np.dtype,
-    transposed: bool,
-) -> Rule:
-    x, weight, *bias = operands
-    if weight.constant is None or x.constant is not None:
-        raise InputError("computed weights are not supported")
-    sides = (shape, x.shape) if transposed else (x.shape, shape)
-    part = Convolution(
-        weights=weight.constant.reshape(attributes["groups"], -1, math.prod(weight.shape[1:])),
-        roundings=1,
-        batch=shape[0],
-        axes=axes_of(*sides, weight.shape[2:], attributes),
-        transposed=transposed,
-    )
-    parts: list[LinearMap] = [part]
-    biases, channels = [], (shape[1], *[1] * (len(shape) - 2))
-    for term in bias:
-        if term.constant is None:
-            parts.append(broadcast_map(channels, shape, np.ones((), dtype), 0))
-        else:
-            biases.append(Bias(np.broadcast_to(term.constant.reshape(channels), shape).ravel()))
-    return Affine(parts, biases, math.prod(shape), dtype)
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        cotangent, x, largest = shapes
+        return has_windows(x, attributes) and cotangent == largest == MaxPool().shape(
+            [x], attributes
+        )
 
 
 def _require(fits: bool, shapes: Sequence[Shape]) -> None:
@@ -249,6 +233,3 @@ def _biased(result: V, operands: Sequence[V]) -> V:
     for bias in operands[2:]:
         result = result + bias.reshape(-1, *[1] * (result.ndim - 2))
     return result
-
-
-SPATIAL = (Conv(), ConvTranspose(), ConvWeightBackward(), AvgPool(), MaxPool(), MaxPoolBackward())

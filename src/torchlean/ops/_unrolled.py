@@ -12,9 +12,9 @@ import numpy as np
 from torchlean._types import Array
 from torchlean.ops._indexing import slice_ranges
 from torchlean.ops._linalg import MatMul, as_matrices
-from torchlean.ops._op import Attributes, V
+from torchlean.ops._op import Attributes
 from torchlean.ops._selection import require_in_range
-from torchlean.ops._value import concatenate
+from torchlean.ops._value import V, concatenate
 from torchlean.ops._windows import OverlapAdd, offsets
 
 _PRODUCTS_AT_ONCE = 2**20

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from torchlean._errors import InputError, located
 from torchlean._types import Shape
 from torchlean.ops._indexing import index, slice_ranges
-from torchlean.ops._op import V, normal_axis
 from torchlean.ops._operators import Operators
+from torchlean.ops._shapes import normal_axis
 from torchlean.storage._scalars import BOOL, INT64, default_type, is_discrete
 
 Dims: TypeAlias = int | Sequence[int] | None
@@ -30,7 +30,7 @@ class Value(Operators):
 
     def __getitem__(self, key: Any) -> Self:
         with located(f"index into shape {list(self.shape)}"):
-            return index(self, key)
+            return cast(Self, index(self, key))
 
     def reshape(self, *shape: int | Sequence[int]) -> Self:
         sizes = _spread(shape)
@@ -187,6 +187,9 @@ class Value(Operators):
         aligned = (1,) * (self.ndim - len(shape)) + shape
         axes = [axis for axis, size in enumerate(aligned) if size != self.shape[axis]]
         return self.sum(axes, True).reshape(shape)
+
+
+V = TypeVar("V", bound=Value)
 
 
 def concatenate(parts: Sequence[V], dim: int = 0) -> V:

@@ -13,18 +13,23 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from torchlean._errors import InputError
+from torchlean._limits import MAX_SIZE
 from torchlean._types import Array, Shape
-from torchlean.ops._affine import Affine
 from torchlean.ops._layout import Layout
-from torchlean.ops._maps import Collect, numbered
-from torchlean.ops._op import Attributes, Op, Operand, Use, V
-from torchlean.ops._rule import Rule
+from torchlean.ops._op import Attributes, Operand, Summing, Use
+from torchlean.ops._shapes import numbered
+from torchlean.ops._signature import are_positives, each, is_natural, record
+from torchlean.ops._value import V
+
+STEPS = {"stride": are_positives, "dilation": are_positives}
+GEOMETRY = {**STEPS, "padding": each(record(is_natural, is_natural))}
 
 
 class Windows(Layout):
     """(…, *size) to (…, *kernel, *positions)."""
 
     name = "windows"
+    attributes = {"kernel": are_positives, **STEPS}
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         (shape,), kernel = shapes, attributes["kernel"]
@@ -43,11 +48,15 @@ class Windows(Layout):
         size = use.operands[0].shape[-len(use.attributes["kernel"]) :]
         return cotangent._op("overlap_add", size=size, **_steps(use.attributes))
 
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        return has_windows(shapes[0], attributes)
 
-class OverlapAdd(Op):
+
+class OverlapAdd(Summing):
     """The transpose of `windows`: from zero, add each kernel offset in row-major order."""
 
     name = "overlap_add"
+    attributes = {"size": are_positives, **STEPS}
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         return (*shapes[0][: -2 * len(attributes["size"])], *attributes["size"])
@@ -64,13 +73,31 @@ class OverlapAdd(Op):
         kernel = use.operands[0].shape[-2 * rank : -rank]
         return cotangent._op("windows", kernel=kernel, **_steps(use.attributes))
 
-    def rule(
-        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
-    ) -> Rule:
-        rank, size = len(attributes["size"]), math.prod(shape)
-        geometry = {**attributes, "kernel": operands[0].shape[-2 * rank : -rank]}
-        index = Windows().evaluate([numbered(shape)], geometry)
-        return Affine([Collect.summing(index, size, dtype)], [], size, dtype)
+    def fits(self, shapes: Sequence[Shape], attributes: Attributes) -> bool:
+        (shape,) = shapes
+        if not has_windows(shape, attributes) or len(shape) < 2 * len(attributes["size"]):
+            return False
+        source = self.shape(shapes, attributes)
+        return shape == Windows().shape([source], self._with_kernel(shape, attributes))
+
+    def destinations(
+        self, operands: Sequence[Operand], attributes: Attributes, shape: Shape
+    ) -> Array:
+        geometry = self._with_kernel(operands[0].shape, attributes)
+        return Windows().evaluate([numbered(shape)], geometry)
+
+    def _with_kernel(self, windows: Shape, attributes: Attributes) -> Attributes:
+        rank = len(attributes["size"])
+        return {**attributes, "kernel": windows[-2 * rank : -rank]}
+
+
+def has_windows(shape: Shape, attributes: Attributes) -> bool:
+    """Whether the attributes agree on the spatial axes, and a tensor of this shape has them."""
+    rank = len(attributes["stride"])
+    listed = [attributes[n] for n in ("kernel", "dilation", "padding", "size") if n in attributes]
+    if not 0 < rank <= len(shape) or any(len(item) != rank for item in listed):
+        return False
+    return math.prod(_padded_size(attributes.get("size", shape[-rank:]), attributes)) <= MAX_SIZE
 
 
 def offsets(shape: Shape, attributes: Attributes) -> Iterator[tuple[Any, Any]]:

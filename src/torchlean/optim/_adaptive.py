@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from torchlean._allowed import BELOW_ONE, NOT_NEGATIVE, POSITIVE
 from torchlean._errors import InputError
-from torchlean._ranges import BELOW_ONE, NOT_NEGATIVE, POSITIVE
 from torchlean.optim._optimizer import Optimizer, Rate, Setting, Slots, average, decayed
 from torchlean.runtime._tensor import Tensor
 

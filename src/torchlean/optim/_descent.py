@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from torchlean._allowed import BELOW_ONE, NOT_NEGATIVE, UP_TO_ONE
 from torchlean._errors import InputError
-from torchlean._ranges import BELOW_ONE, NOT_NEGATIVE, UP_TO_ONE
 from torchlean.optim._optimizer import Optimizer, Setting, Slots, average, decayed, squared_norm
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor

@@ -9,8 +9,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
+from torchlean._allowed import NOT_NEGATIVE, Range
 from torchlean._errors import InputError, located
-from torchlean._ranges import NOT_NEGATIVE, Range
 from torchlean.runtime._functions import complex as from_parts
 from torchlean.runtime._functions import full
 from torchlean.runtime._tensor import Tensor

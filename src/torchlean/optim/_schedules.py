@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from torchlean._allowed import COUNT, NOT_NEGATIVE
 from torchlean._errors import InputError
-from torchlean._ranges import COUNT, NOT_NEGATIVE
 
 
 @dataclass(frozen=True)

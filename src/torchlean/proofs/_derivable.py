@@ -14,40 +14,34 @@ import numpy as np
 import torchlean as tl
 from torchlean._types import Array
 from torchlean.ir._graph import Graph
+from torchlean.ops._activations import GELU_CUBIC, GELU_SLOPE
 from torchlean.ops._builder import GraphBuilder, Symbol
-from torchlean.ops._curves import GELU_CUBIC, GELU_SLOPE
-from torchlean.ops._registry import OPS
+from torchlean.ops._kind import Kind
+from torchlean.ops._op import OPS
 from torchlean.proofs._proof import Box
 from torchlean.proofs._real_graphs import float32_parts, scalar
 
 Function = Callable[..., Any]
 
-_SMOOTH = {
-    *("add", "sub", "neg", "mul", "div", "matmul", "gemm", "sum", "mean", "scatter_add"),
-    *("conv", "conv_transpose", "conv_weight_backward", "avg_pool", "overlap_add", "interpolate"),
-    *("exp", "log", "sqrt", "pow", "sin", "cos", "tanh", "erf", "sigmoid", "softplus", "gelu"),
-    *("softmax", "log_softmax", "normalize", "batch_norm", "gelu_backward", "softmax_backward"),
-    *("log_softmax_backward", "normalize_backward", "normalize_weight_backward"),
-    "where",  # it jumps only if its condition does, which is another node
-}
-_KINKS_AT_ZERO = {"relu", "leaky_relu", "elu", "abs"}
-_KINKS_AT_A_TIE = {"maximum", "minimum", "clamp_min", "clamp_max"}
-_KINKS = {*_KINKS_AT_ZERO, *_KINKS_AT_A_TIE, "max", "max_pool"}
-_COMPARISONS = {"less", "less_equal", "equal"}
+_KINKS_AT_ZERO = {Kind.RELU, Kind.LEAKY_RELU, Kind.ELU, Kind.MAGNITUDE}
+_KINKS_AT_A_TIE = {Kind.LARGER, Kind.SMALLER}
+_KINKS = {*_KINKS_AT_ZERO, *_KINKS_AT_A_TIE, Kind.LARGEST, Kind.WINDOW_LARGEST}
+_COMPARISONS = {Kind.LESS, Kind.AT_MOST, Kind.EQUAL}
 
 
 def obstacle(name: str, function: Function, box: Box, order: int = 1) -> str:
     """Why its traced derivatives up to this order cannot be relied on in the box, or nothing."""
     graph = _graph_of(function, len(box))
     for index in _suspects(graph, order):
-        op = graph.nodes[index].op
-        if op == "detach":
+        op = OPS[graph.nodes[index].op]
+        if op.detaches:
             return (
                 f"Nothing is proved: {name} uses detach, so its traced derivative is not its own."
             )
         if not _keeps_to_one_side(graph, index, box):
-            fault = "a kink, where it has no second derivative" if op in _KINKS else "a jump"
-            advice = "" if op in _KINKS else " Write a mere kink with relu, abs, clamp or maximum."
+            is_kink = op.bounded_as in _KINKS
+            fault = "a kink, where it has no second derivative" if is_kink else "a jump"
+            advice = "" if is_kink else " Write a mere kink with relu, abs, clamp or maximum."
             return f"Nothing is proved: at {graph._label(index)}, {name} may have {fault}.{advice}"
     return ""
 
@@ -62,14 +56,14 @@ def _suspects(graph: Graph, order: int) -> Iterator[int]:
         if varying.isdisjoint(node.inputs):
             continue
         varying.add(index)
-        if node.op in _KINKS:
-            is_smooth = node.op == "elu" and node.attributes["alpha"] == 1
+        op = OPS[node.op]
+        if op.bounded_as in _KINKS:
+            is_smooth = op.curve_for(node.attributes) is not None
             harmless = order < 2 or is_smooth or _only_in_powers(graph, index)
-        elif node.op == "cast":
+        elif op.bounded_as is Kind.CAST:
             harmless = graph.nodes[node.inputs[0]].dtype == "bool"
         else:
-            moves = OPS[node.op].moves_only and node.op != "detach"
-            harmless = node.op in _SMOOTH or node._is_note or moves
+            harmless = op.smooth or (op.moves_only and not op.detaches)
         if not harmless:
             yield index
 
@@ -93,9 +87,10 @@ def _keeps_to_one_side(graph: Graph, index: int, box: Box) -> bool:
     flat = [builder.input((len(box),))]
     operands = builder.inline(Graph(graph.nodes[:index], node.inputs, _before(graph, index)), flat)
     first, *_, last = (Symbol(builder, operand) for operand in [operands[0], *operands])
-    if node.op in (*_KINKS_AT_A_TIE, *_COMPARISONS):
+    kind = OPS[node.op].bounded_as
+    if kind in (*_KINKS_AT_A_TIE, *_COMPARISONS):
         switch = first - last
-    elif node.op in (*_KINKS_AT_ZERO, "relu_backward") or node.dtype == "bool":
+    elif kind in (*_KINKS_AT_ZERO, Kind.GATE) or node.dtype == "bool":
         switch = last
     else:
         return False

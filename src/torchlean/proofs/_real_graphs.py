@@ -9,9 +9,10 @@ import numpy as np
 
 import torchlean as tl
 from torchlean._types import Array
-from torchlean.checker._lowering import lower
 from torchlean.floats._rounding import BINARY32
 from torchlean.ir._graph import INPUT, Node
+from torchlean.relaxation._lowering import lower
+from torchlean.search._advice import step_values
 
 _ROWS = 4096
 _DIVISORS = 2**100, 5**10, 2**10, 2, 5
@@ -97,6 +98,6 @@ def sampler(graph: tl.Graph) -> Callable[[Array], Array]:
     def sample(points: Array) -> Array:
         parts = (points[at : at + _ROWS] for at in range(0, len(points), _ROWS))
         with np.errstate(all="ignore"):
-            return np.concatenate([program.values(part)[program.output] for part in parts])
+            return np.concatenate([step_values(program, part)[program.output] for part in parts])
 
     return sample

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from torchlean._ranges import POSITIVE_COUNT
+from torchlean._allowed import POSITIVE_COUNT
 from torchlean._types import Array
 
 MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1))

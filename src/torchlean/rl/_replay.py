@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from torchlean._allowed import POSITIVE_COUNT
 from torchlean._errors import InputError
-from torchlean._ranges import POSITIVE_COUNT
 from torchlean._types import Array
 
 

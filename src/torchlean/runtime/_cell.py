@@ -57,7 +57,7 @@ class Cell:
     def held(self) -> Tensor | None:
         """The value, without drawing it. No draft takes back an assignment to this."""
         for overlay in LISTENERS.overlays:
-            found = overlay.read(self)
+            found: Tensor | None = overlay.read(self)
             if found is not None:
                 return found
         return self._own()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchlean._errors import InputError, located
-from torchlean.ops._maps import numbered
+from torchlean.ops._shapes import numbered
 from torchlean.runtime._functions import ones, stack, tensor, zeros
 from torchlean.runtime._recording import LISTENERS, listening
 from torchlean.runtime._tape import Tape

@@ -8,7 +8,7 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean.backends._capsule import device_name
 from torchlean.ops._custom import Definition
-from torchlean.ops._op import broadcast
+from torchlean.ops._shapes import broadcast
 from torchlean.ops._value import concatenate
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import BOOL, INT64, convert, default_type, scalar_type

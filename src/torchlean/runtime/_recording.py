@@ -1,20 +1,40 @@
 """Who is listening to the ops that this thread applies."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from torchlean.runtime._cell import Overlay
-    from torchlean.runtime._tape import Tape
-    from torchlean.runtime._trace import Tracer
+from torchlean.ops._op import Op, Use
+from torchlean.storage._scalars import DType
+
+
+class Recorder(Protocol):
+    """A tracer. Tensors and cells are built on this module, so it cannot name their types."""
+
+    def record(self, op: Op, use: Use[Any]) -> None: ...
+
+
+class Follower(Recorder, Protocol):
+    """A tape."""
+
+    def follows(self, operands: Sequence[Any], result: DType) -> bool: ...
+
+    def reading(self, tensor: Any, /) -> None: ...
+
+
+class Interceptor(Protocol):
+    """An overlay."""
+
+    def read(self, cell: Any) -> Any: ...
+
+    def write(self, cell: Any, value: Any) -> bool: ...
 
 
 class _Listeners(threading.local):
-    tapes: tuple["Tape", ...] = ()
-    tracer: "Tracer | None" = None
-    overlays: tuple["Overlay", ...] = ()
+    tapes: tuple[Follower, ...] = ()
+    tracer: Recorder | None = None
+    overlays: tuple[Interceptor, ...] = ()
     """The innermost comes first."""
 
 
@@ -22,7 +42,7 @@ LISTENERS = _Listeners()
 
 
 @contextmanager
-def listening(tapes: tuple["Tape", ...], tracer: "Tracer | None") -> Iterator[None]:
+def listening(tapes: tuple[Follower, ...], tracer: Recorder | None) -> Iterator[None]:
     before = LISTENERS.tapes, LISTENERS.tracer
     try:
         LISTENERS.tapes, LISTENERS.tracer = tapes, tracer

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from torchlean._errors import InputError
-from torchlean.ops._op import Op, Use, broadcast
+from torchlean.ops._op import Op, Use
+from torchlean.ops._shapes import broadcast
 from torchlean.runtime._functions import zeros
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import DType, is_discrete, type_name

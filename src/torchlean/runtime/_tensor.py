@@ -12,8 +12,7 @@ from torchlean._errors import InputError, located
 from torchlean._types import Array, Shape
 from torchlean.backends._capsule import names_device
 from torchlean.backends._dispatch import move, run_op
-from torchlean.ops._op import Op, Use
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS, Op, Use
 from torchlean.ops._value import Value
 from torchlean.runtime._recording import LISTENERS
 from torchlean.storage._scalars import DType, convert, kind, type_name

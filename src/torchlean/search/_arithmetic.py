@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchlean.checker._program import RIGOROUS, Arithmetic
+from torchlean.relaxation._program import RIGOROUS, Arithmetic
 
 # The search runs in FAST, and in PRECISE wherever that does not satisfy the checker.
 # Each leaves a margin, so that the checker seldom refuses a leaf.

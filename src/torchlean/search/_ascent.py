@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._boxes import pick, rows
-from torchlean.checker._pass import BoundPass, Hints, scatter
-from torchlean.ops._rule import Entries
+from torchlean.relaxation._boxes import pick, rows
+from torchlean.relaxation._pass import BoundPass, Hints, scatter
+from torchlean.relaxation._rule import Entries
+from torchlean.search._advice import advice
 from torchlean.search._frontier import LOWER, UPPER
 
 _SLOPE_RATE = 0.35
@@ -108,11 +109,11 @@ def evaluate(
     point += (lower + upper) / 2
     values, gradients = {0: point}, {}
     for index in sorted(weights)[1:]:
-        bounds.budget.tick()
+        bounds.budget.meter.tick()
         tables = tuple(rows(table, batch.box) for table in bounds.tables[index])
         inputs = [values[source] for source in steps[index].sources]
         slopes = batch.hints.slopes.get(index)
-        value, gradient = steps[index].rule.follow(inputs, weights[index], tables, slopes)
+        value, gradient = advice(steps[index].rule).follow(inputs, weights[index], tables, slopes)
         values[index] = value if len(value) == len(point) else value.repeat(len(point), axis=0)
         if gradient is not None:
             gradients[index] = gradient

@@ -7,11 +7,12 @@ import numpy as np
 from torchlean._budget import Budget
 from torchlean._meter import ticking
 from torchlean._types import Array
-from torchlean.checker._boxes import rows
 from torchlean.checker._goal import Goal
-from torchlean.checker._pass import scatter
 from torchlean.checker._witness import inner_box
 from torchlean.floats._rounding import BINARY32
+from torchlean.relaxation._boxes import rows
+from torchlean.relaxation._pass import scatter
+from torchlean.search._advice import advice, step_values
 from torchlean.search._strategy import FEW_INPUTS
 
 _FIRST_STEP, _LAST_STEP = 0.3, 0.002  # of the box's width
@@ -28,7 +29,9 @@ def gradient(goal: Goal, values: list[Array], constraint: Array) -> Array:
     for index in ticking(range(last, 0, -1)):
         if index in pending:
             step = steps[index]
-            parts = step.rule.gradient([values[s] for s in step.sources], pending.pop(index))
+            parts = advice(step.rule).gradient(
+                [values[s] for s in step.sources], pending.pop(index)
+            )
             for source, part in zip(step.sources, parts, strict=True):
                 pending[source] = pending[source] + part if source in pending else part
     return pending.get(0, 0 * values[0])
@@ -36,7 +39,7 @@ def gradient(goal: Goal, values: list[Array], constraint: Array) -> Array:
 
 def clause_margins(goal: Goal, points: Array, region: Array) -> Array:
     """(points, clauses): how far each clause is from being met. At most 0 suggests a witness."""
-    margins = _padded(goal.program.values(points)[-1])[:, goal.members].max(2)
+    margins = _padded(step_values(goal.program, points)[-1])[:, goal.members].max(2)
     return np.where(
         goal.owner == region[:, None], np.minimum(margins, np.finfo(margins.dtype).max), np.inf
     )
@@ -100,7 +103,7 @@ class Attack:
         goal, regions = self._goal, np.unique(self._goal.owner[clauses])
         least = min(_LEADS, 2 * _MOST_ELEMENTS // goal.program.width + 1)
         affordable = max(_MOST_ELEMENTS // goal.program.width, least, len(regions))
-        samples = self._budget.fitting(
+        samples = self._budget.plan.fitting(
             16 * (goal.program.width + goal.members.size), min(samples, affordable)
         )
         region = np.resize(self._random.permutation(regions), samples)
@@ -122,8 +125,8 @@ class Attack:
         best, best_margin = points.copy(), np.full(len(points), np.inf)
         direction = np.zeros_like(points)
         for size in np.geomspace(_FIRST_STEP, _LAST_STEP, steps).tolist():
-            self._budget.tick()
-            values = self._goal.program.values(points)
+            self._budget.meter.tick()
+            values = step_values(self._goal.program, points)
             constraints = np.take_along_axis(_padded(values[-1]), members, axis=1)
             margin = constraints.max(1)
             better = margin < best_margin

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._boxes import Sides, pick, rows
-from torchlean.checker._pass import BoundPass
-from torchlean.ops._rule import Interval
+from torchlean.ir._interval import Interval
+from torchlean.relaxation._boxes import Sides, pick, rows
+from torchlean.relaxation._pass import BoundPass
+from torchlean.search._advice import advice
 from torchlean.search._ascent import Evaluation
 
 _DIRECT_INPUT_WEIGHT = 0.1
@@ -58,9 +59,11 @@ def relaxation_gaps(
         step = bounds.program.steps[index]
         tables = tuple(rows(table, box) for table in bounds.tables[index])
         if values is None:
-            found = step.rule.gaps(weights[index], tables)
+            found = advice(step.rule).gaps(weights[index], tables)
         else:
-            found = step.rule.gains([values[s] for s in step.sources], weights[index], tables)
+            found = advice(step.rule).gains(
+                [values[s] for s in step.sources], weights[index], tables
+            )
         for source, gap in zip(step.sources, found, strict=True):
             gaps[source] = gaps[source] + gap if source in gaps else gap
     return gaps
@@ -105,7 +108,7 @@ def split_neurons(bounds: BoundPass, box: Array, scores: dict[int, Array]) -> Sp
     for reader in (program.steps[index] for index in program.nonlinear):
         for position, step in enumerate(reader.sources):
             ends = _interval(bounds, step, box)
-            point = reader.rule.split_point(position, ends)
+            point = advice(reader.rule).split_point(position, ends)
             room = np.minimum(point - ends.lower, ends.upper - point).astype(np.float64)
             # An interval that crosses the point only by its allowance for underflow is not loose.
             loose = (room > 4 * program.arithmetic.absolute) & bounds.finite[box, None]

@@ -15,8 +15,8 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from torchlean._types import Array
 from torchlean.backends._aten import _device
-from torchlean.checker._pass import BoundPass
-from torchlean.ops._rule import Interval
+from torchlean.ir._interval import Interval
+from torchlean.relaxation._pass import BoundPass
 
 _NUMPY_TYPES = {held: dtype for dtype, held in _device.TORCH_TYPES.items()}
 _SAME_NAME = (

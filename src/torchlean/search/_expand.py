@@ -8,11 +8,11 @@ import numpy as np
 from torchlean._budget import Budget
 from torchlean._meter import reserve
 from torchlean._types import Array
-from torchlean.checker._boxes import rows
 from torchlean.checker._certificate import REFUTATION, Claims
 from torchlean.checker._goal import Goal
-from torchlean.checker._pass import BoundPass, both_sides
 from torchlean.checker._replay import Cases
+from torchlean.relaxation._boxes import rows
+from torchlean.relaxation._pass import BoundPass, both_sides
 from torchlean.search._ascent import Evaluation, Rows, ascend, evaluate
 from torchlean.search._attack import Leads, best_leads
 from torchlean.search._branching import Blame, Splits, score, split_inputs, split_neurons

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._boxes import Sides, rows
-from torchlean.checker._pass import BoundPass, Hints
+from torchlean.relaxation._boxes import Sides, rows
+from torchlean.relaxation._pass import BoundPass, Hints
 from torchlean.search._ascent import Rows
 from torchlean.search._frontier import LOWER, UPPER
 
@@ -48,7 +48,7 @@ def solve_leaf(bounds: BoundPass, row: Rows) -> tuple[Rows, Array] | None:
         A_ub=matrix,
         b_ub=-centre / scale,
         bounds=[(-1, 1)] * len(radius) + [(None, None)],
-        options={"time_limit": max(bounds.budget.meter.seconds_left, 0)},
+        options={"time_limit": max(bounds.budget.deadline.seconds_left, 0)},
     )
     if solution.x is None or not solution.success:
         return None

@@ -7,10 +7,10 @@ import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._types import Array
-from torchlean.checker._boxes import Boxes
 from torchlean.checker._goal import Goal
 from torchlean.checker._replay import Cases
-from torchlean.ops._rule import Interval
+from torchlean.ir._interval import Interval
+from torchlean.relaxation._boxes import Boxes
 from torchlean.search._attack import Leads
 from torchlean.search._expand import Expansion, expand
 from torchlean.search._frontier import LOWER, UPPER, Batch, Frontier
@@ -35,7 +35,7 @@ class Prover:
 
     def _reset(self, goal: Goal) -> None:
         self._goal = goal
-        self._frontier = Frontier(min(_BEST_FIRST_BYTES, self._budget.memory / 8))
+        self._frontier = Frontier(min(_BEST_FIRST_BYTES, self._budget.plan.room / 8))
         self.stuck = False
         """Some case cannot be closed in this precision, however it is split."""
         self.finished = False
@@ -105,11 +105,11 @@ class Prover:
 
     def _branch(self) -> Iterator[Leads]:
         def take() -> Batch | None:
-            wanted = self._budget.portion(self._frontier.count, self._strategy.batch)
+            wanted = self._budget.pool.portion(self._frontier.count, self._strategy.batch)
             return self._frontier.pop(wanted)
 
         work = partial(expand, self._goal, self._budget, self._strategy.below)
-        for count, found in enumerate(self._budget.drain(take, work), 1):
+        for count, found in enumerate(self._budget.pool.drain(take, work), 1):
             self._note(found)
             self._absorb(found)
             if count % _POINT_TEST_PERIOD == 0 and found.left and not self.stuck:
@@ -131,7 +131,7 @@ class Prover:
         self.stuck |= not found.splits.possible.all()
         splitting = np.flatnonzero(found.splits.possible)
         # Two pieces make a batch, so that the frontier can mix the worst of several rounds.
-        piece = max(1, self._budget.portion(2 * len(splitting), self._strategy.batch) // 4)
+        piece = max(1, self._budget.pool.portion(2 * len(splitting), self._strategy.batch) // 4)
         # The worst goes last, which puts it on top when the frontier is a stack.
         for first in reversed(range(0, len(splitting), piece)):
             part = splitting[first : first + piece]

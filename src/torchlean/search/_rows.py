@@ -4,12 +4,13 @@ import numpy as np
 
 from torchlean._meter import reserve
 from torchlean._types import Array
-from torchlean.checker._boxes import Sides, pick, rows
 from torchlean.checker._goal import Goal
-from torchlean.checker._pass import BoundPass, Hints
-from torchlean.checker._program import Program
 from torchlean.checker._replay import Cases
-from torchlean.ops._rule import Entries
+from torchlean.relaxation._boxes import Sides, pick, rows
+from torchlean.relaxation._pass import BoundPass, Hints
+from torchlean.relaxation._program import Program
+from torchlean.relaxation._rule import Entries
+from torchlean.search._advice import advice
 from torchlean.search._ascent import Rows
 from torchlean.search._frontier import Batch, Memory
 
@@ -62,7 +63,7 @@ def _hints(
     for step, span in columns(program, program.nonlinear).items():
         if step > last:
             break
-        rule, tables = program.steps[step].rule, bounds.tables[step]
+        rule, tables = advice(program.steps[step].rule), bounds.tables[step]
         adjustable = _spread(rule.adjustable(tables), box)
         if memory is not None and cuts.size:
             # A split neuron's slope stays free, so that each half starts from its parent's bound.

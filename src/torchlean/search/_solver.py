@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
 
-from torchlean._meter import OutOfMemory
+from torchlean._memory import OutOfMemory
 from torchlean.checker._goal import Goal, grouped
 from torchlean.checker._judge import Judge
-from torchlean.checker._lowering import lower
-from torchlean.checker._program import Arithmetic
+from torchlean.relaxation._program import Arithmetic
 from torchlean.search._arithmetic import FAST, PRECISE
 from torchlean.search._attack import Attack, Leads
+from torchlean.search._compiled import lower_for_search
 from torchlean.search._prover import Prover
 from torchlean.search._strategy import strategies
 from torchlean.search._tree import lay_out
@@ -71,14 +71,14 @@ class Solver:
 
     def __init__(self, judge: Judge, attack: bool, report: Callable[[Progress], None]) -> None:
         self._judge, self._budget, self._attack, self._report = judge, judge.budget, attack, report
-        self._network = cache(partial(lower, judge.graph, judge.semantics))
+        self._network = cache(partial(lower_for_search, judge.graph, judge.semantics))
         self._tasks: list[_Task] = []
         self._give_up_at = math.inf
         self._margin_to_beat = 0.0
 
     def solve(self) -> None:
         # The checker's copy is in float64, and so twice as large.
-        self._budget.hold(3 * self._network(FAST).nbytes)
+        self._budget.plan.hold(3 * self._network(FAST).nbytes)
         try:
             for group in grouped(self._judge.prop._regions):
                 self._start(group)
@@ -105,7 +105,7 @@ class Solver:
         return Goal(self._network(arithmetic), *self._judge.prop._regions[group.start : group.stop])
 
     def _start(self, group: range) -> None:
-        self._budget.tick()
+        self._budget.meter.tick()
         goal = self._goal(group, FAST)
         provers = [Prover(goal, way, self._budget) for way in strategies(goal, self._budget)]
         attacked = self._attack and any(r.crossed_input() is None for r in goal.regions)
@@ -118,15 +118,15 @@ class Solver:
         waiting = self._tasks
         while waiting := [task for task in waiting if not self._settled(task, precise)]:
             for task in waiting:
-                self._budget.tick()
+                self._budget.meter.tick()
                 self._advance(task)
                 self._attack_if_due(task)
                 if precise and task.leader().stuck:
                     self._stop_within(_HOPELESS_SECONDS)
-                if self._budget.elapsed > self._give_up_at:
+                if self._budget.deadline.elapsed > self._give_up_at:
                     raise _Stop
             stored = sum(prover.nbytes for task in self._tasks for prover in task.provers)
-            if stored > self._budget.memory / 2:
+            if stored > self._budget.plan.room / 2:
                 raise OutOfMemory
             self._report(self.progress())
         if precise and any(task.leader().stuck for task in self._tasks):
@@ -177,7 +177,7 @@ class Solver:
 
     def _stop_within(self, seconds: float) -> None:
         """A proof is out of reach, but a (robust) witness is worth a little more time."""
-        elapsed = self._budget.elapsed
+        elapsed = self._budget.deadline.elapsed
         self._give_up_at = min(self._give_up_at, elapsed + max(seconds, elapsed))
 
     def _submit(self) -> bool:

@@ -55,8 +55,9 @@ def _neurons(goal: Goal) -> int:
 def _on_inputs(goal: Goal, budget: Budget) -> Strategy:
     below = Effort(8, tighten=True, split_inputs=True, blame=True)
     blame_bytes = 32 * _neurons(goal) * goal.program.steps[0].size
-    size = budget.fitting(
-        min(blame_bytes, int(budget.memory / (8 * budget.workers))), batch_size(goal, budget)
+    size = budget.plan.fitting(
+        min(blame_bytes, int(budget.plan.room / (8 * budget.plan.workers))),
+        batch_size(goal, budget),
     )
     return Strategy((replace(below, clause_iterations=16),), below, size)
 
@@ -65,7 +66,7 @@ def _on_neurons(goal: Goal, budget: Budget) -> Strategy:
     """Tightening again after each split pays many times over, where it can be afforded."""
     quick, thorough = Effort(20, tighten=True), Effort(40, tighten=True, side_iterations=10)
     size, table = batch_size(goal, budget), _neurons(goal) ** 2
-    room = min(_RETIGHTENING_ELEMENTS, budget.memory / (64 * budget.workers))
+    room = min(_RETIGHTENING_ELEMENTS, budget.plan.room / (64 * budget.plan.workers))
     if table > room or goal.program.local:
         return Strategy((quick, thorough), Effort(20), size)
     # On a small network, iterations are cheaper than the cases that they save.

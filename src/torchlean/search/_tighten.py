@@ -7,9 +7,9 @@ import numpy as np
 
 from torchlean._meter import reserve
 from torchlean._types import Array
-from torchlean.checker._boxes import Sides, pick
 from torchlean.checker._certificate import LOWER_BOUND, UPPER_BOUND, Claims
-from torchlean.checker._pass import BoundPass, both_sides
+from torchlean.relaxation._boxes import Sides, pick
+from torchlean.relaxation._pass import BoundPass, both_sides
 from torchlean.search._ascent import ascend
 from torchlean.search._branching import Blame, input_spread, relaxation_gaps
 from torchlean.search._rows import side_rows
@@ -44,7 +44,9 @@ def tighten_by_ascent(
         tasks = ((bounds, sides.take(part)) for part in bounds.chunks(len(sides.box)))
     else:
         tasks = ((view, local) for view, _, local in bounds.portions(step, sides))
-    results = list(bounds.budget.each(partial(_optimise, step, cuts, iterations, blame), tasks))
+    results = list(
+        bounds.budget.pool.each(partial(_optimise, step, cuts, iterations, blame), tasks)
+    )
     for result in results:
         bounds.narrow(step, result.blame.sides, result.bound)
     return [result.blame for result in results], [result.claims for result in results]

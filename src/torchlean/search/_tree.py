@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._boxes import pick
 from torchlean.checker._certificate import HINT_KINDS, LEAF, REFUTATION, TABLE_TYPES, Claims
-from torchlean.checker._pass import BoundPass
-from torchlean.ops._rule import Entries
+from torchlean.relaxation._boxes import pick
+from torchlean.relaxation._pass import BoundPass
+from torchlean.relaxation._rule import Entries
+from torchlean.search._advice import advice
 from torchlean.search._ascent import Evaluation, Rows
 
 
@@ -34,8 +35,8 @@ def claims_of(
 
     for step in found.slope_gradients:
         slopes = batch.hints.slopes[step]
-        used = steps[step].rule.uses_slopes(found.weights[step][slopes.row, slopes.element])
-        default = steps[step].rule.default_slopes(bounds.tables[step])
+        used = advice(steps[step].rule).uses_slopes(found.weights[step][slopes.row, slopes.element])
+        default = advice(steps[step].rule).default_slopes(bounds.tables[step])
         default = pick(default, batch.box[slopes.row], slopes.element)
         add("slope", slopes, step, used & (slopes.value != default))
     for step, multipliers in batch.hints.multipliers.items():

@@ -7,7 +7,6 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array
-from torchlean.floats._float import Float, class_of, format_of
 
 DType: TypeAlias = np.dtype[Any] | type
 
@@ -118,6 +117,8 @@ def convert(values: Any, dtype: DType) -> Array:
 
 def _rounded_once(numbers: Array, dtype: np.dtype[Any]) -> Array:
     """NumPy would round them to float64 first."""
+    from torchlean.floats._float import Float, class_of, format_of
+
     target = class_of(format_of(dtype))
     made = (target(item) if isinstance(item, Float | Fraction) else item for item in numbers.flat)
     return np.fromiter(made, object, numbers.size).reshape(numbers.shape)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from torchlean._allowed import COUNT
 from torchlean._errors import InputError
-from torchlean._ranges import COUNT
 from torchlean.floats._float import Float
 from torchlean.storage._scalars import DType, convert, type_name
 

@@ -17,7 +17,7 @@ import numpy as np
 from torchlean._budget import one_blas_thread
 from torchlean._errors import InputError, describe
 from torchlean._extras import optional
-from torchlean._worker import Resident
+from torchlean._types import Resident
 from torchlean.suite._instances import Instance
 from torchlean.suite._results import Outcome
 from torchlean.suite._solve import Settings, Solved, failed, solve

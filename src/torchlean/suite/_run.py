@@ -7,9 +7,9 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from torchlean._budget import available_cores
 from torchlean._errors import describe
-from torchlean._meter import PROCESS_BYTES, resident_bytes
+from torchlean._memory import PROCESS_BYTES, resident_bytes
+from torchlean._pool import available_cores
 from torchlean._worker import Worker
 from torchlean.suite._instances import Instance
 from torchlean.suite._results import Outcome

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from torchlean._budget import Helper
 from torchlean._errors import InputError, describe
+from torchlean._pool import Helper
 from torchlean._types import Semantics
 from torchlean.api._arguments import make_budget
 from torchlean.api._verify import Result, verify_within
@@ -47,9 +47,9 @@ def solve(
     owns_the_process: bool = False,
 ) -> Solved:
     started, budget = time.monotonic(), make_budget(instance.timeout, cores, settings.max_memory)
-    budget.borrow(helpers)
+    budget.pool.borrow(helpers)
     if owns_the_process:
-        budget.meter.own_the_process()
+        budget.cap.own_the_process()
     try:
         # The reason repeats any warning.
         with warnings.catch_warnings(action="ignore"):
@@ -61,7 +61,7 @@ def solve(
         outcome = _with_evidence(outcome._replace(reason=result.reason), row, result, settings)
     except InputError as error:
         outcome = outcome._replace(reason=f"{UNWRITTEN}: {describe(error)}")
-    return Solved(outcome, budget.lacked_memory and result.verdict == "unknown")
+    return Solved(outcome, budget.cap.ended_the_job and result.verdict == "unknown")
 
 
 def _with_evidence(outcome: Outcome, row: int, result: Result, settings: Settings) -> Outcome:

@@ -13,8 +13,8 @@ from torchlean import nn, optim
 from torchlean._extras import optional
 from torchlean._files import read_bytes
 from torchlean._types import Array
+from torchlean.api._bounds import Method
 from torchlean.formats._json import write_json
-from torchlean.search._enclose import Method
 from torchlean.tools._documents import Fields, opened
 from torchlean.tools._networks import read_network
 from torchlean.tools._report import Options, around, conclude, enclosed

@@ -13,11 +13,10 @@ import numpy as np
 
 import torchlean as tl
 from torchlean._types import Array, Semantics
-from torchlean.api._bounds import hull
+from torchlean.api._bounds import Method, hull
 from torchlean.ir._property import Region
 from torchlean.proofs import Proof
 from torchlean.proofs._proof import Box
-from torchlean.search._enclose import Method
 
 _NUMBER = r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*"
 _PAIR = re.compile(rf"\s*\[{_NUMBER},{_NUMBER}\]\s*")

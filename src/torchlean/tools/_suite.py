@@ -8,13 +8,14 @@ import numpy as np
 import torchlean as tl
 from torchlean.api._arguments import make_budget, problem
 from torchlean.checker._goal import Goal
-from torchlean.checker._lowering import lower
-from torchlean.checker._program import Program
+from torchlean.checker._outputs import output_bounds
 from torchlean.formats._model import suffix_of
 from torchlean.ir._property import Region
 from torchlean.proofs._proof import at_most, unsafe
-from torchlean.search._arithmetic import FAST
-from torchlean.search._enclose import enclose_program
+from torchlean.relaxation._lowering import lower
+from torchlean.relaxation._program import Program
+from torchlean.search._compiled import lower_for_search
+from torchlean.search._output_hints import output_hints
 from torchlean.tools._documents import opened
 from torchlean.tools._networks import read_network
 from torchlean.tools._report import Options, conclude, enclosed
@@ -61,9 +62,10 @@ def _is_refuted(model: tl.Graph, region: Region, mode: str) -> bool:
         return bool(np.isfinite(found).all()) and region.excluded(ends)
     goal, budget = Goal(lower(model, "real"), region), make_budget()
     optimised = mode == "crownobj-alpha"
-    rough = _rows_of(Goal(lower(model, "real", FAST), region)) if optimised else None
+    rough = _rows_of(Goal(lower_for_search(model, "real"), region)) if optimised else None
     with budget.running():
-        (rows,) = enclose_program(_rows_of(goal), rough, [region], True, budget)
+        hints = {} if rough is None else output_hints(rough, region, budget)
+        rows = output_bounds(_rows_of(goal), region, True, hints, budget)
     return bool(np.append(rows.lower[0] > 0, False)[goal.members].any(1).all())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import torchlean as tl
 from torchlean import nn, optim
-from torchlean.search._enclose import Method
+from torchlean.api._bounds import Method
 from torchlean.tools._report import Options, around, conclude, enclosed, listed, outward
 
 _LABELS: dict[Method, str] = {"ibp": "IBP", "crown": "CROWN", "alpha-crown": "CROWN-backward"}

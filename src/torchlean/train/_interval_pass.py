@@ -3,11 +3,13 @@
 It ignores rounding: it is a training signal, and proves nothing.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from torchlean._errors import InputError
-from torchlean.ops import _facts as facts
+from torchlean.ops._kind import Kind
 from torchlean.ops._op import Op, Use
 from torchlean.runtime._recording import LISTENERS, listening
 from torchlean.runtime._tape import Tape
@@ -48,7 +50,7 @@ class IntervalPass:
     def margins(self, lower: Tensor, upper: Tensor, chosen: Tensor) -> Tensor:
         """How far each class can exceed the chosen one. `chosen` has one-hot rows."""
         scores = self.output
-        while (made := self._producers.get(id(scores))) and facts.keeps_differences(*made):
+        while (made := self._producers.get(id(scores))) and _keeps_differences(*made):
             scores = made[1].operands[0]
         known = self._enclose(scores, _Ends(lower, upper))
         ends = known.get(id(scores), _Ends(scores, scores))
@@ -73,8 +75,8 @@ class IntervalPass:
             first, *others = self._varying(use)
             if others:
                 break
-            if not facts.only_shifts(op, use, first):
-                weight = None if first else facts.dense_weight(op, use)
+            if not _only_shifts(op, use, first):
+                weight = None if first else _dense_weight(op, use)
                 return None if weight is None else (use.operands[0], weight)
             scores = use.operands[first]
         return None
@@ -104,10 +106,17 @@ def _through(op: Op, use: Use[Tensor], varying: dict[int, _Ends]) -> _Ends:
             f"interval training cannot follow a choice made from the input ({op.name}); "
             "write it with relu, maximum or minimum"
         )
-    if all(facts.direction(op, at) for at in varying):
-        ordered = {at: ends[:: facts.direction(op, at)] for at, ends in varying.items()}
+    directions = {at: op.direction(at, use.attributes) for at in varying}
+    if all(directions.values()):
+        ordered = {at: ends[:: directions[at]] for at, ends in varying.items()}
         return _Ends(*(apply(given({at: e[side] for at, e in ordered.items()})) for side in (0, 1)))
-    if max(varying) >= facts.factors(op):
+    curve = op.curve_for(use.attributes)
+    if curve is not None and (curve.domain, curve.period) == ("all", math.inf):
+        lower, upper = varying[0]
+        turns = (lower.clamp(min=turn).minimum(upper) for turn in curve.turns)
+        values = [apply([point]) for point in (lower, upper, *turns)]
+        return _Ends(reduce(Tensor.minimum, values), reduce(Tensor.maximum, values))
+    if max(varying) >= op.factors:
         raise InputError(f"interval training through {op.name} is not supported")
     centres = given({at: ends.centre() for at, ends in varying.items()})
     radii = {at: ends.radius() for at, ends in varying.items()}
@@ -118,3 +127,25 @@ def _through(op: Op, use: Use[Tensor], varying: dict[int, _Ends]) -> _Ends:
     first, *rest = (apply(pair).abs() for pair in pairs)
     centre, radius = apply(centres), sum(rest, first)
     return _Ends(centre - radius, centre + radius)
+
+
+def _only_shifts(op: Op, use: Use[Tensor], position: int) -> bool:
+    """Whether the result is this operand, or its negation, plus the other operands."""
+    return op.bounded_as is Kind.SIGNED_SUM and use.operands[position].shape == use.result.shape
+
+
+def _keeps_differences(op: Op, use: Use[Tensor]) -> bool:
+    """Whether it only subtracts one number from each row."""
+    return op.bounded_as is Kind.LOG_SOFTMAX and use.attributes["axis"] == use.result.ndim - 1
+
+
+def _dense_weight(op: Op, use: Use[Tensor]) -> Tensor | None:
+    """The matrix (outputs, inputs), if the op applies one to each row of its first operand."""
+    if op.bounded_as not in (Kind.MATRIX_PRODUCT, Kind.SCALED_MATRIX_PRODUCT):
+        return None
+    x, weight, *_ = use.operands
+    if (x.ndim, weight.ndim) != (2, 2) or use.attributes.get("transpose_a"):
+        return None
+    weight = weight if use.attributes.get("transpose_b") else weight.T
+    scale = use.attributes.get("alpha", 1)
+    return weight if scale == 1 else weight * scale

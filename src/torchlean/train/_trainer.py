@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from torchlean._allowed import COUNT, POSITIVE, POSITIVE_COUNT
 from torchlean._errors import InputError
 from torchlean._files import FilePath, require_writable
 from torchlean._progress import progress_line
-from torchlean._ranges import COUNT, POSITIVE, POSITIVE_COUNT
 from torchlean.backends._capsule import device_name
 from torchlean.backends._profile import use
 from torchlean.backends._selection import Profile

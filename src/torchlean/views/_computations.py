@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from torchlean._types import Semantics
 from torchlean.api import _bounds
+from torchlean.api._bounds import Method
 from torchlean.ir._graph import CONSTANT, INPUT, Graph
 from torchlean.runtime._call import call_graph
 from torchlean.runtime._derivatives import record
 from torchlean.runtime._functions import ones
 from torchlean.runtime._trees import computed_leaves
-from torchlean.search._enclose import Method
 from torchlean.views._numbers import brief
 from torchlean.views._view import BLUE, GREEN, GREY, ORANGE, Picture, Table, View, clipped
 

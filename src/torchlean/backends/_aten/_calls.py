@@ -8,9 +8,8 @@ import numpy as np
 
 from torchlean._types import Array, Shape
 from torchlean.backends._aten._device import Device, download
-from torchlean.backends._native._engine import Kernel
-from torchlean.ops._op import Attributes
-from torchlean.ops._registry import OPS
+from torchlean.backends._native._kernel import Kernel
+from torchlean.ops._op import OPS, Attributes
 from torchlean.ops._value import Value
 from torchlean.storage._scalars import DType, convert
 
@@ -42,7 +41,7 @@ WANTED = object()
 """An argument that becomes a list: whether each of the call's three results is used."""
 
 
-class Term(Value):
+class Pending(Value):
     """A call's result, on which a composite op's definition can be run."""
 
     __slots__ = ("call", "dtype", "lowering", "shape")
@@ -68,16 +67,16 @@ class Site:
     def __getitem__(self, name: str) -> Any:
         return self.attributes[name]
 
-    def call(self, function: Callable[..., Any], *arguments: Any, **facts: Any) -> Term:
+    def call(self, function: Callable[..., Any], *arguments: Any, **facts: Any) -> Pending:
         """`facts` are fields of `Call`. The shape and the type are the op's, unless given."""
         facts = {"shape": self.shape, "dtype": self.dtype} | facts
         return self.lowering.call(function, arguments, facts)
 
-    def view(self, function: Callable[..., Any], *arguments: Any, **facts: Any) -> Term:
+    def view(self, function: Callable[..., Any], *arguments: Any, **facts: Any) -> Pending:
         return self.call(function, *arguments, **{"aliases": True, "dense": False} | facts)
 
 
-Rule: TypeAlias = Callable[..., Term | None]
+Rule: TypeAlias = Callable[..., Pending | None]
 """From a Site and the operands to the result; None leaves the op to its definition."""
 
 
@@ -91,9 +90,9 @@ class Lowering:
         self.shared: dict[Any, Any] = {}
         """What a forward op's rule leaves for the rules of its backward ops."""
 
-    def input(self, shape: Shape, dtype: DType) -> Term:
+    def input(self, shape: Shape, dtype: DType) -> Pending:
         self.inputs.append(Call(None, (), shape, dtype))
-        return Term(self, self.inputs[-1])
+        return Pending(self, self.inputs[-1])
 
     def needed_for(self, outputs: Sequence[Call]) -> list[Call]:
         """The calls to make, in the order of their ops."""
@@ -103,19 +102,21 @@ class Lowering:
                 needed.update(call.parents)
         return [call for call in self._calls.values() if call.function and call in needed]
 
-    def constant(self, array: Array) -> Term:
+    def constant(self, array: Array) -> Pending:
         made = Call(None, (), array.shape, array.dtype, constant=self.device.upload(array))
         if array.size == 1:
             made = self._calls.setdefault((array.tobytes(), array.dtype, array.shape), made)
-        return Term(self, made)
+        return Pending(self, made)
 
     def call(
         self, function: Callable[..., Any], arguments: Sequence[Any], facts: dict[str, Any]
-    ) -> Term:
-        given = tuple(item.call if isinstance(item, Term) else item for item in arguments)
-        return Term(self, self._calls.setdefault((function, given), Call(function, given, **facts)))
+    ) -> Pending:
+        given = tuple(item.call if isinstance(item, Pending) else item for item in arguments)
+        return Pending(
+            self, self._calls.setdefault((function, given), Call(function, given, **facts))
+        )
 
-    def apply(self, name: str, operands: Sequence[Term], attributes: Attributes) -> Term:
+    def apply(self, name: str, operands: Sequence[Pending], attributes: Attributes) -> Pending:
         op = OPS[name]
         shape = op.shape([operand.shape for operand in operands], attributes)
         dtype = op.dtype([operand.dtype for operand in operands], attributes)
@@ -130,7 +131,7 @@ class Lowering:
         return result
 
 
-def on_host(site: Site, kernel: Kernel, operands: Sequence[Term]) -> Term:
+def on_host(site: Site, kernel: Kernel, operands: Sequence[Pending]) -> Pending:
     """A NumPy kernel: its operands are downloaded and its result uploaded."""
     device, attributes = site.lowering.device, site.attributes
 

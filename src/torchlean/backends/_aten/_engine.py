@@ -10,14 +10,13 @@ import torch
 from torchlean._errors import InputError, describe
 from torchlean._types import Shape
 from torchlean.backends._aten import _layout, _normalization, _pointwise, _products, _spatial, _sums
-from torchlean.backends._aten._calls import Lowering, Term
+from torchlean.backends._aten._calls import Lowering, Pending
 from torchlean.backends._aten._device import TORCH_TYPES, Device, OnDevice
-from torchlean.backends._aten._program import Program
-from torchlean.backends._native._engine import Kernel
+from torchlean.backends._aten._script import Script
+from torchlean.backends._native._kernel import Kernel
 from torchlean.backends._plan import Plan
 from torchlean.ir._graph import Graph, Node
-from torchlean.ops._op import Attributes, Op
-from torchlean.ops._registry import OPS
+from torchlean.ops._op import OPS, Attributes, Op
 from torchlean.storage._scalars import DType
 from torchlean.storage._storage import Storage
 
@@ -50,7 +49,7 @@ class Engine:
 
     def compile(self, graph: Graph, carried: int) -> Plan:
         lowering = Lowering(self._device, RULES, self._hosted)
-        terms: list[Term] = []
+        terms: list[Pending] = []
         for index, node in enumerate(graph.nodes):
             if index in graph.values:
                 terms.append(lowering.constant(np.asarray(graph.values[index], order="C")))
@@ -59,20 +58,20 @@ class Engine:
                 terms.append(lowering.apply(node.op, operands, node.attributes))
             else:
                 terms.append(lowering.input(node.shape, np.dtype(node.dtype)))
-        program = Program(lowering, [terms[index].call for index in graph.outputs])
+        program = Script(lowering, [terms[index].call for index in graph.outputs])
         return _Replayed(program, self._device, graph, carried)
 
     def _lower_one(
         self, op: str, shapes: Sequence[Shape], dtypes: Sequence[DType], attributes: Any
-    ) -> tuple[Program, Any]:
+    ) -> tuple[Script, Any]:
         lowering = Lowering(self._device, RULES, self._hosted)
         operands = list(map(lowering.input, shapes, dtypes))
         result = lowering.apply(op, operands, dict(attributes))
-        return Program(lowering, [result.call]), result.dtype
+        return Script(lowering, [result.call]), result.dtype
 
 
 class _Replayed(Plan):
-    def __init__(self, program: Program, device: Device, graph: Graph, carried: int) -> None:
+    def __init__(self, program: Script, device: Device, graph: Graph, carried: int) -> None:
         self._program, self._device, self._carried = program, device, carried
         self._inputs = [graph.nodes[index] for index in graph.inputs]
         self._outputs = [graph.nodes[index] for index in graph.outputs[carried:]]
@@ -109,7 +108,7 @@ def _row_major(state: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     return [tensor.contiguous() for tensor in state]
 
 
-def _run(program: Program, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+def _run(program: Script, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
     try:
         return program(inputs)
     except NotImplementedError as error:  # such as an order on complex numbers

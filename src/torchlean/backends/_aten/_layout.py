@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchlean._types import Shape
-from torchlean.backends._aten._calls import Rule, Site, Term
+from torchlean.backends._aten._calls import Pending, Rule, Site
 from torchlean.backends._aten._device import download
 from torchlean.backends._aten._pointwise import elementwise
 from torchlean.ops._indexing import Ranges
@@ -14,7 +14,7 @@ from torchlean.ops._selection import require_in_range
 from torchlean.storage._scalars import INT64
 
 
-def _reshape(site: Site, x: Term) -> Term:
+def _reshape(site: Site, x: Pending) -> Pending:
     return x if x.shape == site.shape else site.view(torch.reshape, x, site.shape, dense=True)
 
 
@@ -30,7 +30,7 @@ def _part(x: Tensor, ranges: Ranges) -> Tensor:
     return x[tuple([slice(start, start + count * step, step) for start, count, step in ranges])]
 
 
-def _slice(site: Site, x: Term) -> Term:
+def _slice(site: Site, x: Pending) -> Pending:
     ranges, reversed_axes = _ascending(site["ranges"])
     part = site.view(_part, x, ranges)
     return site.call(torch.flip, part, reversed_axes) if reversed_axes else part
@@ -42,7 +42,7 @@ def _placed(x: Tensor, fill: Tensor, shape: Shape, ranges: Ranges) -> Tensor:
     return whole
 
 
-def _place(site: Site, x: Term, fill: Term) -> Term:
+def _place(site: Site, x: Pending, fill: Pending) -> Pending:
     ranges, reversed_axes = _ascending(site["ranges"])
     if reversed_axes:
         x = site.call(torch.flip, x, reversed_axes, shape=x.shape)
@@ -52,7 +52,7 @@ def _place(site: Site, x: Term, fill: Term) -> Term:
 _plain_add = elementwise(torch.add)
 
 
-def _add(site: Site, left: Term, right: Term) -> Term | None:
+def _add(site: Site, left: Pending, right: Pending) -> Pending | None:
     """The derivative of a split adds up pieces, each placed among zeros. One buffer will do."""
     ours, theirs = _pieces(site, left), _pieces(site, right)
     if ours and theirs and all(_apart(a, b) for a in ours[1::2] for b in theirs[1::2]):
@@ -60,7 +60,7 @@ def _add(site: Site, left: Term, right: Term) -> Term | None:
     return _plain_add(site, left, right)
 
 
-def _pieces(site: Site, term: Term) -> tuple[Any, ...]:
+def _pieces(site: Site, term: Pending) -> tuple[Any, ...]:
     """Values and their ranges, in turn, if the rest of `term` is known to be zero."""
     function, arguments = term.call.function, term.call.arguments
     if term.shape != site.shape:
@@ -99,7 +99,7 @@ def check_range(indices: Tensor, rows: int) -> Tensor:
     return indices
 
 
-def flat_indices(site: Site, indices: Term, rows: int) -> Term:
+def flat_indices(site: Site, indices: Pending, rows: int) -> Pending:
     """(batch, count) indices into `rows`, as one vector of indices into batch × rows."""
     facts: dict[str, Any] = {"shape": indices.shape, "dtype": INT64}
     checked = site.view(check_range, indices.to(INT64), rows, **facts)
@@ -112,7 +112,7 @@ def _offset(indices: Tensor, rows: int) -> Tensor:
     return indices + torch.arange(len(indices), device=indices.device).unsqueeze(1) * rows
 
 
-def _gather(site: Site, values: Term, indices: Term) -> Term:
+def _gather(site: Site, values: Pending, indices: Pending) -> Pending:
     batch, rows, width = values.shape
     table = values.reshape(batch * rows, *row_shape(width))
     flat = flat_indices(site, indices, rows)

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from torchlean._types import Shape
-from torchlean.backends._aten._calls import WANTED, Rule, Site, Term
+from torchlean.backends._aten._calls import WANTED, Pending, Rule, Site
 from torchlean.backends._aten._device import TORCH_TYPES
 from torchlean.backends._aten._pointwise import aten, fused
 
 
-def item(site: Site, results: Term, at: int, shape: Shape, **facts: Any) -> Term:
+def item(site: Site, results: Pending, at: int, shape: Shape, **facts: Any) -> Pending:
     """One of a call's several results."""
     return site.call(getitem, results, at, shape=shape, **facts)
 
@@ -23,7 +23,7 @@ def _along_axis(function: Any) -> Rule:
 
 
 def _backward_along_axis(function: Any) -> Rule:
-    def rule(site: Site, cotangent: Term, result: Term) -> Term:
+    def rule(site: Site, cotangent: Pending, result: Pending) -> Pending:
         operands = cotangent, result.expand(site.shape)
         return site.call(function, *operands, site["axis"], TORCH_TYPES[site.dtype])
 
@@ -36,7 +36,7 @@ class _Norm:
     The kernel applies a weight or a bias only if it has the shape that PyTorch expects.
     """
 
-    def __init__(self, site: Site, x: Term, weight: Term) -> None:
+    def __init__(self, site: Site, x: Pending, weight: Pending) -> None:
         self.site, self.x, axes = site, x, tuple(site["axes"])
         self.by_rows = bool(axes) and axes == tuple(range(x.ndim - len(axes), x.ndim))
         self.by_channels = x.ndim > 1 and axes == (0, *range(2, x.ndim))
@@ -51,11 +51,11 @@ class _Norm:
     def exists(self) -> bool:
         return self.by_rows or self.by_channels
 
-    def fitted(self, parameter: Term) -> Term | None:
+    def fitted(self, parameter: Pending) -> Pending | None:
         fits = (1,) * (self.x.ndim - parameter.ndim) + parameter.shape == self._aligned
         return parameter.reshape(self.own) if fits else None
 
-    def forward(self, weight: Term | None, bias: Term | None) -> Term:
+    def forward(self, weight: Pending | None, bias: Pending | None) -> Pending:
         site, x, eps = self.site, self.x, self.site["eps"]
         if self.by_rows:
             arguments: Any = torch.native_layer_norm, x, self.own, weight, bias, eps
@@ -66,7 +66,7 @@ class _Norm:
         site.lowering.shared.setdefault(self._key, statistics)
         return item(site, results, 0, x.shape)
 
-    def backward(self, cotangent: Term, at: int) -> Term:
+    def backward(self, cotangent: Pending, at: int) -> Pending:
         """The cotangent of x, at 0, or of the fitted weight, at 1."""
         site, x, weight = self.site, self.x, self.weight
         if self._key not in site.lowering.shared:
@@ -82,7 +82,7 @@ class _Norm:
         return item(site, results, at, self.own if at else x.shape)
 
 
-def _normalize(site: Site, x: Term, weight: Term, bias: Term) -> Term | None:
+def _normalize(site: Site, x: Pending, weight: Pending, bias: Pending) -> Pending | None:
     norm = _Norm(site, x, weight)
     if not norm.exists:
         return None
@@ -93,14 +93,18 @@ def _normalize(site: Site, x: Term, weight: Term, bias: Term) -> Term | None:
     return result + bias if fitted is None else result
 
 
-def _normalize_backward(site: Site, cotangent: Term, x: Term, weight: Term) -> Term | None:
+def _normalize_backward(
+    site: Site, cotangent: Pending, x: Pending, weight: Pending
+) -> Pending | None:
     norm = _Norm(site, x, weight)
     if not norm.exists or cotangent.shape != x.shape:
         return None
     return norm.backward(cotangent * weight if norm.weight is None else cotangent, 0)
 
 
-def _normalize_weight_backward(site: Site, cotangent: Term, x: Term, weight: Term) -> Term | None:
+def _normalize_weight_backward(
+    site: Site, cotangent: Pending, x: Pending, weight: Pending
+) -> Pending | None:
     norm = _Norm(site, x, weight)
     if not norm.exists or cotangent.shape != x.shape:
         return None

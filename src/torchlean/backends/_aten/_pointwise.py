@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchlean.backends._aten._calls import Rule, Site, Term
+from torchlean.backends._aten._calls import Pending, Rule, Site
 from torchlean.backends._aten._device import TORCH_TYPES
 from torchlean.ops._random import MIX_ROUNDS
 from torchlean.storage._scalars import is_discrete, kind
@@ -19,7 +19,7 @@ aten: Any = torch.ops.aten
 def fused(rule: Rule) -> Rule:
     """For real floats with elements. Anything else goes by the op's definition."""
 
-    def checked(site: Site, *operands: Term) -> Term | None:
+    def checked(site: Site, *operands: Pending) -> Pending | None:
         usable = kind(site.dtype) == "f" and all(operand.numel() for operand in operands)
         return rule(site, *operands) if usable and 0 not in site.shape else None
 
@@ -32,7 +32,7 @@ def elementwise(function: Callable[..., Tensor]) -> Rule:
     def into(position: int) -> Callable[..., Tensor]:
         return lambda *operands: function(*operands, out=operands[position])
 
-    def rule(site: Site, *operands: Term) -> Term:
+    def rule(site: Site, *operands: Pending) -> Pending:
         if kind(site.dtype) == "c":  # in place, PyTorch takes a loop that rounds differently
             return site.call(function, *operands)
         first = next((at for at, item in enumerate(operands) if item.shape), 0)
@@ -51,14 +51,14 @@ def _dividing(function: Callable[..., Tensor]) -> Rule:
     return lambda site, *pair: site.call(guarded if is_discrete(site.dtype) else function, *pair)
 
 
-def _cast(site: Site, x: Term) -> Term:
+def _cast(site: Site, x: Pending) -> Pending:
     source = x if kind(site.dtype) == "c" else x.real
     if source.dtype == site.dtype:
         return source
     return site.call(Tensor.to, source, TORCH_TYPES[site.dtype])
 
 
-def _complex(site: Site, *parts: Term) -> Term:
+def _complex(site: Site, *parts: Pending) -> Pending:
     """Halves make a complex64."""
     return site.call(torch.complex, *(part.to(np.finfo(site.dtype).dtype) for part in parts))
 

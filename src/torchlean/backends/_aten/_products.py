@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchlean._types import Shape
-from torchlean.backends._aten._calls import Rule, Site, Term
+from torchlean.backends._aten._calls import Pending, Rule, Site
 from torchlean.backends._aten._pointwise import fused
 from torchlean.storage._scalars import FLOAT32, is_discrete
 
@@ -18,7 +18,7 @@ _ONEDNN_FROM = 2**21
 """Multiplications, below which setting oneDNN up costs more than it saves."""
 
 
-def _matmul(site: Site, left: Term, right: Term) -> Term:
+def _matmul(site: Site, left: Pending, right: Pending) -> Pending:
     if is_discrete(site.dtype):
         return site.call(_integer_product, left, right, site.shape)
     if _suits_onednn(site, left, right):
@@ -26,7 +26,7 @@ def _matmul(site: Site, left: Term, right: Term) -> Term:
     return site.call(torch.matmul, left, right, is_product=True)
 
 
-def _gemm(site: Site, left: Term, right: Term, bias: Term | None = None) -> Term | None:
+def _gemm(site: Site, left: Pending, right: Pending, bias: Pending | None = None) -> Pending | None:
     alpha, beta = site["alpha"], site["beta"]
     # BLAS does not read what it multiplies by zero, so a NaN there would be lost.
     if bias is None or not (alpha and beta):
@@ -42,7 +42,7 @@ def _addmm(bias: Tensor, left: Tensor, right: Tensor, alpha: float, beta: float)
     return torch.addmm(bias, left, right, alpha=alpha, beta=beta)
 
 
-def _suits_onednn(site: Site, left: Term, right: Term) -> bool:
+def _suits_onednn(site: Site, left: Pending, right: Pending) -> bool:
     """PyTorch's `matmul` calls MKL, which leaves AVX-512 unused on processors not Intel's."""
     if "Intel" in _PROCESSOR:
         return False

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchlean._types import Shape
-from torchlean.backends._aten._calls import Rule, Site, Term
+from torchlean.backends._aten._calls import Pending, Rule, Site
 from torchlean.backends._aten._normalization import item
 from torchlean.backends._aten._pointwise import aten, fused
 from torchlean.backends._aten._sums import summed_into
@@ -29,7 +29,7 @@ class _Padding:
         sizes = (n + sum(pair) for n, pair in zip(shape[-rank:], self.rest, strict=True))
         return (*shape[:-rank], *sizes)
 
-    def cropped(self, x: Term) -> Term:
+    def cropped(self, x: Pending) -> Pending:
         pairs = zip(x.shape[-len(self.rest) :], self.rest, strict=True)
         return x[(..., *(slice(before, n - after) for n, (before, after) in pairs))]
 
@@ -48,7 +48,7 @@ def _in_format(x: Tensor, memory_format: torch.memory_format) -> Tensor:
     return x.contiguous(memory_format=memory_format)
 
 
-def _arranged(site: Site, x: Term) -> Term:
+def _arranged(site: Site, x: Pending) -> Pending:
     return site.view(_in_format, x, _memory_format(site), shape=x.shape)
 
 
@@ -57,7 +57,7 @@ def _geometry(site: Site, padding: _Padding) -> tuple[Any, ...]:
     return site["stride"], padding.even, site["dilation"], False, zeros, site["groups"]
 
 
-def _conv(site: Site, x: Term, weight: Term, bias: Term | None = None) -> Term:
+def _conv(site: Site, x: Pending, weight: Pending, bias: Pending | None = None) -> Pending:
     padding = _Padding(site)
     padded = _arranged(site, x._padded(padding.rest))
     geometry = _geometry(site, padding)
@@ -74,7 +74,9 @@ def _weight_cotangent(y: Tensor, x: Tensor, shape: Shape, geometry: Any) -> Any:
     return aten.convolution_backward(y, x, unread, None, *geometry, [False, True, False])[1]
 
 
-def _conv_transpose(site: Site, y: Term, weight: Term, bias: Term | None = None) -> Term:
+def _conv_transpose(
+    site: Site, y: Pending, weight: Pending, bias: Pending | None = None
+) -> Pending:
     padding = _Padding(site)
     shape = padding.grown(site.shape)
     arguments = _arranged(site, y), weight, shape, _memory_format(site), _geometry(site, padding)
@@ -82,7 +84,7 @@ def _conv_transpose(site: Site, y: Term, weight: Term, bias: Term | None = None)
     return result if bias is None else result + bias.reshape(-1, *[1] * (result.ndim - 2))
 
 
-def _conv_weight_backward(site: Site, x: Term, y: Term) -> Term:
+def _conv_weight_backward(site: Site, x: Pending, y: Pending) -> Pending:
     padding = _Padding(site)
     operands = _arranged(site, y), _arranged(site, x._padded(padding.rest))
     geometry = _geometry(site, padding)
@@ -92,7 +94,7 @@ def _conv_weight_backward(site: Site, x: Term, y: Term) -> Term:
 class _Pool:
     """PyTorch pools (N, C, *size) of rank 2 or 3, with at most half a kernel of padding."""
 
-    def __init__(self, site: Site, x: Term, fill: float) -> None:
+    def __init__(self, site: Site, x: Pending, fill: float) -> None:
         self.site, kernel = site, site["kernel"]
         self.rank = len(kernel)
         self.padding = _Padding(site, tuple(size // 2 if self.rank < 3 else 0 for size in kernel))
@@ -107,10 +109,10 @@ class _Pool:
         planes = leading if len(leading) == 2 else (1, math.prod(leading))
         return planes + (1,) * (self.rank == 1) + shape[-self.rank :]
 
-    def as_images(self, x: Term) -> Term:
+    def as_images(self, x: Pending) -> Pending:
         return x.reshape(self.images(x.shape))
 
-    def largest(self, shape: Shape) -> tuple[Term, Term]:
+    def largest(self, shape: Shape) -> tuple[Pending, Pending]:
         """The values, and where each was found."""
         kernel = aten.max_pool3d_with_indices if self.rank == 3 else aten.max_pool2d_with_indices
         site, shape = self.site, self.images(shape)
@@ -118,7 +120,7 @@ class _Pool:
         return item(site, results, 0, shape), item(site, results, 1, shape, dtype=INT64)
 
 
-def _avg_pool(site: Site, x: Term) -> Term | None:
+def _avg_pool(site: Site, x: Pending) -> Pending | None:
     if set(site["dilation"]) != {1}:
         return None
     pool = _Pool(site, x, 0)
@@ -127,7 +129,7 @@ def _avg_pool(site: Site, x: Term) -> Term | None:
     return result.reshape(site.shape)
 
 
-def _max_pool(site: Site, x: Term) -> Term:
+def _max_pool(site: Site, x: Pending) -> Pending:
     return _Pool(site, x, -math.inf).largest(site.shape)[0].reshape(site.shape)
 
 
@@ -142,7 +144,7 @@ def _unpooled(cotangent: Tensor, x: Tensor, places: Tensor, geometry: Any) -> An
     return aten.max_pool2d_with_indices_backward.default(cotangent, x, *geometry, False, places)
 
 
-def _max_pool_backward(site: Site, cotangent: Term, x: Term, largest: Term) -> Term:
+def _max_pool_backward(site: Site, cotangent: Pending, x: Pending, largest: Pending) -> Pending:
     pool = _Pool(site, x, -math.inf)
     arguments = pool.as_images(cotangent), pool.x, pool.largest(largest.shape)[1], pool.geometry
     spread = site.call(_unpooled, *arguments, shape=pool.x.shape)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchlean._types import Shape
-from torchlean.backends._aten._calls import Rule, Site, Term
+from torchlean.backends._aten._calls import Pending, Rule, Site
 from torchlean.backends._aten._layout import flat_indices, row_shape
 from torchlean.backends._aten._pointwise import fused
 from torchlean.backends._aten._settings import fixed_order
@@ -29,7 +29,7 @@ def _max(x: Tensor, axes: Shape, keepdim: bool) -> Tensor:
     return largest.add_(0) if x.is_floating_point() else largest
 
 
-def _sortable(x: Term) -> Term:
+def _sortable(x: Pending) -> Pending:
     return x.to("uint8") if kind(x.dtype) == "b" else x
 
 
@@ -47,7 +47,7 @@ def summed_into(rows: int, indices: Tensor, values: Tensor) -> Tensor:
         return total.index_add_(0, indices, values)
 
 
-def _scatter_add(site: Site, values: Term, indices: Term) -> Term:
+def _scatter_add(site: Site, values: Pending, indices: Pending) -> Pending:
     batch, rows, width = site.shape
     flat = flat_indices(site, indices, rows)
     terms = values.reshape(flat.shape + row_shape(width))
@@ -55,7 +55,7 @@ def _scatter_add(site: Site, values: Term, indices: Term) -> Term:
     return site.call(summed_into, shape[0], flat, terms, shape=shape).reshape(site.shape)
 
 
-def _overlap_add(site: Site, windows: Term) -> Term:
+def _overlap_add(site: Site, windows: Pending) -> Pending:
     shape, pairs = site.shape, list(offsets(windows.shape, site.attributes))
 
     def run(x: Tensor) -> Tensor:

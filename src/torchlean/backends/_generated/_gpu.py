@@ -15,7 +15,7 @@ from torchlean.backends._generated._cuda import cuda_source
 from torchlean.backends._generated._kernel import COMPARISONS, PATIENCE, Kernel
 from torchlean.backends._generated._wide import decoded, encoded, limbs
 from torchlean.floats._float import is_format
-from torchlean.ops._op import broadcast
+from torchlean.ops._shapes import broadcast
 from torchlean.storage._scalars import type_name
 from torchlean.storage._storage import Storage, adopt
 

@@ -21,10 +21,10 @@ _USES_BEFORE_COMPILING = 16
 
 
 def compile_native(graph: Graph, carried: int, foreign: Foreign) -> Plan:
+    from torchlean.backends._native._executable import Executable
     from torchlean.backends._native._plans import NativePlan
-    from torchlean.backends._native._program import Program
 
-    return NativePlan(Program(graph, carried, foreign), carried)
+    return NativePlan(Executable(graph, carried, foreign), carried)
 
 
 def run_native(
@@ -75,11 +75,11 @@ def _kernel(
 def _compiled(
     op: Op, examples: Sequence[Array], attributes: Attributes, foreign: Foreign
 ) -> Kernel:
+    from torchlean.backends._native._executable import Executable
     from torchlean.backends._native._plans import run_once
-    from torchlean.backends._native._program import Program
 
     builder = GraphBuilder()
     inputs = [builder.input(example.shape, "", example.dtype.name) for example in examples]
     graph = builder.finish([builder.apply(op.name, inputs, **attributes)])
-    program, shape = Program(graph, 0, foreign), graph.nodes[graph.outputs[0]].shape
+    program, shape = Executable(graph, 0, foreign), graph.nodes[graph.outputs[0]].shape
     return lambda operands, _: run_once(program, operands).reshape(shape)

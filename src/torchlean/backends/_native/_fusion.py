@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from torchlean.backends._native._terms import ELEMENTWISE, REDUCTION, VIEW, Term
+from torchlean.backends._native._quantities import ELEMENTWISE, REDUCTION, VIEW, Quantity
 
 _LOOPS = (ELEMENTWISE, REDUCTION, VIEW, "place", "concat", "overlap_add")
 _DEEPEST = 120
@@ -11,12 +11,12 @@ _CHEAP = 3
 """So many ops on one large operand cost less to repeat than to store."""
 
 
-def stored_terms(order: Sequence[Term], outputs: Sequence[Term]) -> set[Term]:
+def stored_terms(order: Sequence[Quantity], outputs: Sequence[Quantity]) -> set[Quantity]:
     """`order` has operands before their readers."""
     stored, required = set(outputs), set(outputs)
     # A context is a loop, and the views through which it reads.
-    contexts: defaultdict[Term, set[tuple[int, ...]]] = defaultdict(set)
-    depths: defaultdict[Term, int] = defaultdict(int)
+    contexts: defaultdict[Quantity, set[tuple[int, ...]]] = defaultdict(set)
+    depths: defaultdict[Quantity, int] = defaultdict(int)
     for term in reversed(order):
         if term not in stored and term not in contexts:
             continue
@@ -35,7 +35,7 @@ def stored_terms(order: Sequence[Term], outputs: Sequence[Term]) -> set[Term]:
                 required.add(operand)
 
     # For each term: the ops, and the large operands, that computing it in place would take.
-    costs: dict[Term, tuple[int, frozenset[Term]]] = {}
+    costs: dict[Quantity, tuple[int, frozenset[Quantity]]] = {}
     for term in order:
         if term not in stored and term not in contexts:
             continue

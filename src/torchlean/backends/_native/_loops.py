@@ -15,7 +15,7 @@ import numpy as np
 from torchlean._llvm import Function, element, host
 from torchlean._types import Array
 from torchlean.backends._native._instructions import Vectors
-from torchlean.backends._native._memory import Address, Step, View, shares, task_count
+from torchlean.backends._native._memory import Address, Launch, View, shares, task_count
 
 LOAD, LITERAL = "load", "literal"
 _SCATTERED = -1
@@ -73,7 +73,7 @@ def loop_step(
     threads: int,
     reduction: str | None = None,
     axes: Sequence[int] = (),
-) -> Step:
+) -> Launch:
     """With a reduction, `target` is broadcast along `axes`."""
     views = [*expression.views, target]
     shape = target.shape
@@ -114,7 +114,7 @@ def loop_step(
             words += [length if at == split else axis.size, *axis.strides]
         tasks.append(words + list(expression.literals))
     reads = [view.buffer for view in expression.views]
-    return Step(name, reads, target.buffer, _compiled(signature), tasks, cycles)
+    return Launch(name, reads, target.buffer, _compiled(signature), tasks, cycles)
 
 
 def merged(axes: Sequence[Axis]) -> list[Axis]:

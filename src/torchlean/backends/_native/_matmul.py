@@ -14,7 +14,7 @@ import numpy as np
 
 from torchlean._llvm import Function, element, host
 from torchlean.backends._native._loops import Axis, merged
-from torchlean.backends._native._memory import Address, Step, View, shares, task_count
+from torchlean.backends._native._memory import Address, Launch, View, shares, task_count
 from torchlean.backends._native._panels import DEPTH, Line, Matrix, Panel
 
 
@@ -28,7 +28,7 @@ class Tile(NamedTuple):
     lanes: int
 
 
-def matmul_step(left: View, matrix: Matrix, target: View, threads: int) -> Step:
+def matmul_step(left: View, matrix: Matrix, target: View, threads: int) -> Launch:
     """All three have the same batch axes, and the target's rows are contiguous."""
     right = matrix.view
     views, dtype = (left, right, target), target.buffer.dtype
@@ -60,7 +60,7 @@ def matmul_step(left: View, matrix: Matrix, target: View, threads: int) -> Step:
         tasks.append([*words, *map(Address, matrix.tables, (0, box[-2][0]))])
     name = f"matmul {target.shape} by {depth}"
     reads = [left.buffer, right.buffer, *matrix.tables]
-    return Step(name, reads, target.buffer, _compiled(tile), tasks, cycles)
+    return Launch(name, reads, target.buffer, _compiled(tile), tasks, cycles)
 
 
 def _tiles(dtype: np.dtype, matrix: Matrix, batch_axes: int) -> list[Tile]:

@@ -64,7 +64,7 @@ class Address(NamedTuple):
 
 
 @dataclass
-class Step:
+class Launch:
     """Either compiled code, with the arguments of each independent task, or a Python function."""
 
     name: str

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchlean._types import Array
-from torchlean.backends._native._program import Program
+from torchlean.backends._native._executable import Executable
 from torchlean.backends._plan import Plan
 from torchlean.storage._storage import Storage, adopt
 
@@ -11,7 +11,7 @@ from torchlean.storage._storage import Storage, adopt
 class NativePlan(Plan):
     """The state has two copies. A run reads one and writes the other, and `commit` swaps them."""
 
-    def __init__(self, program: Program, carried: int) -> None:
+    def __init__(self, program: Executable, carried: int) -> None:
         self._program = program
         self._state, self._inputs = program.inputs[:carried], program.inputs[carried:]
         self._now, self._next = frames = program.frame(), program.frame()
@@ -52,7 +52,7 @@ class NativePlan(Plan):
         return [adopt(self._now.blocks[b.number].copy(), b.dtype) for b in self._state]
 
 
-def run_once(program: Program, operands: Sequence[Array]) -> Array:
+def run_once(program: Executable, operands: Sequence[Array]) -> Array:
     """For a program with one output. Several threads may do this at once."""
     frame, (output,) = program.frame(), program.outputs
     result = output.allocate()

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from torchlean._budget import available_cores
 from torchlean._errors import InputError
 from torchlean._llvm import Function, address_of, host
+from torchlean._pool import available_cores
 
 THREADS_VARIABLES = ("TORCHLEAN_NUM_THREADS", "OMP_NUM_THREADS")
 # Words of the board. Those that change often have a cache line each.

@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 
 from torchlean._llvm import Function, element
-from torchlean.backends._native._memory import Address, Step, View
+from torchlean.backends._native._memory import Address, Launch, View
 
 STATUS_BLOCK = 0
 """Two int64: the size of the axis, which is 0 while all is well, and the wrong index."""
 
 
-def rows_step(op: str, values: View, indices: View, target: View) -> Step:
+def rows_step(op: str, values: View, indices: View, target: View) -> Launch:
     """The rows of `values` are contiguous. `target` is zero beforehand for scatter_add."""
     table, listed = (values, target) if op == "gather" else (target, values)
     words: list[int | Address] = []
@@ -20,7 +20,7 @@ def rows_step(op: str, values: View, indices: View, target: View) -> Step:
     words += [*indices.shape, *table.shape[1:]]
     code = _compiled(op, values.buffer.dtype, indices.buffer.dtype)
     reads = [values.buffer, indices.buffer]
-    return Step(op, reads, target.buffer, code, [words], float(np.prod(listed.shape)))
+    return Launch(op, reads, target.buffer, code, [words], float(np.prod(listed.shape)))
 
 
 @cache

@@ -4,13 +4,13 @@ import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 
-from torchlean.backends._native._memory import ALIGNMENT, Buffer, Step
+from torchlean.backends._native._memory import ALIGNMENT, Buffer, Launch
 
 
-def levels(steps: Sequence[Step]) -> list[list[Step]]:
+def levels(steps: Sequence[Launch]) -> list[list[Launch]]:
     """Each step as early as it can be. Those of one level are independent."""
     written: dict[Buffer, int] = {}
-    found: defaultdict[int, list[Step]] = defaultdict(list)
+    found: defaultdict[int, list[Launch]] = defaultdict(list)
     ranks = []
     for step in steps:
         ranks.append(1 + max(written.get(buffer, -1) for buffer in (*step.reads, step.writes)))
@@ -26,7 +26,7 @@ def levels(steps: Sequence[Step]) -> list[list[Step]]:
     return [sorted(found[rank], key=lambda step: -step.cycles) for rank in sorted(found)]
 
 
-def place_temporaries(schedule: Sequence[Sequence[Step]], block: int) -> int:
+def place_temporaries(schedule: Sequence[Sequence[Launch]], block: int) -> int:
     """Give each buffer that has no block a part of this one while it is live. Returns the size."""
     last = {b: at for at, level in enumerate(schedule) for s in level for b in (*s.reads, s.writes)}
     taken: list[tuple[int, int, int]] = []

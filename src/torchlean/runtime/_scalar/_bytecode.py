@@ -44,7 +44,7 @@ JUMPS = ("jump", "if_true", "if_false", "next")
 EXHAUSTED_ITERATOR_SLOTS = 0 if sys.version_info < (3, 12) else 2
 
 
-class Step(NamedTuple):
+class Move(NamedTuple):
     action: str
     argument: Any
     """Of a jump, the index of its target."""
@@ -52,7 +52,7 @@ class Step(NamedTuple):
 
 
 class Routine(NamedTuple):
-    steps: list[Step]
+    steps: list[Move]
     live: list[frozenset[str]]
     """Before each step, the local variables that may yet be read."""
     joins: frozenset[int]
@@ -62,7 +62,7 @@ class Routine(NamedTuple):
 
 @lru_cache(maxsize=512)
 def routine_of(code: CodeType) -> Routine:
-    steps: list[Step] = []
+    steps: list[Move] = []
     indices: dict[int, int] = {}
     line, keywords = code.co_firstlineno, ()
     for item in dis.get_instructions(code):
@@ -71,10 +71,10 @@ def routine_of(code: CodeType) -> Routine:
         if item.opname == "KW_NAMES":
             keywords = code.co_consts[item.arg or 0]
         elif item.opname == "CALL":
-            steps += [Step("constant", keywords, line), Step("call", item.arg, line)]
+            steps += [Move("constant", keywords, line), Move("call", item.arg, line)]
             keywords = ()
         else:
-            steps += [Step(action, argument, line) for action, argument in _actions(item)]
+            steps += [Move(action, argument, line) for action, argument in _actions(item)]
     steps = [s._replace(argument=indices[s.argument]) if s.action in JUMPS else s for s in steps]
     jumps = [(at, step.argument) for at, step in enumerate(steps) if step.action in JUMPS]
     loop_ends = {target: at for at, target in jumps if target <= at}
@@ -115,7 +115,7 @@ def _actions(item: dis.Instruction) -> list[tuple[str, Any]]:
     return others.get((name, item.argrepr), [("unknown", name)])
 
 
-def _liveness(steps: list[Step]) -> list[frozenset[str]]:
+def _liveness(steps: list[Move]) -> list[frozenset[str]]:
     live: list[frozenset[str]] = [frozenset()] * (len(steps) + 1)
     before = None
     while live != before:

@@ -3,27 +3,25 @@
 import inspect
 import operator
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from torchlean.backends._generated._kernel import Unsupported
 from torchlean.runtime._scalar import _builtins
 from torchlean.runtime._scalar._bytecode import EXHAUSTED_ITERATOR_SLOTS, place, routine_of
-from torchlean.runtime._scalar._captured import cell_of, global_of
+from torchlean.runtime._scalar._captured import Captured, cell_of, global_of
 from torchlean.runtime._scalar._numbers import (
     OPERATORS,
     Raises,
     Unknown,
+    Writer,
     computed,
     is_number,
     kind_of,
 )
 from torchlean.runtime._scalar._paths import Counter, Frontier, Path
 from torchlean.runtime._tensor import Tensor
-
-if TYPE_CHECKING:
-    from torchlean.runtime._scalar._translate import Translator
 
 Outcomes: TypeAlias = list[tuple[int, Any]]
 """The blocks in which a call ends, each with its value."""
@@ -35,10 +33,21 @@ _MOST_ITEMS = 256
 _UNROLLED_TURNS, _UNROLLED_INSTRUCTIONS = 32, 1000
 
 
+class Caller(Protocol):
+    """What a frame needs of the translation that it is a part of."""
+
+    writer: Writer
+    captured: Captured
+    steps: int
+    settled: bool
+
+    def call(self, function: Any, arguments: list[Any], keywords: dict[str, Any]) -> Outcomes: ...
+
+
 class Frame:
     """Each action of `_bytecode` is a method. It returns the paths that follow, or None for one."""
 
-    def __init__(self, translator: "Translator", function: FunctionType) -> None:
+    def __init__(self, translator: Caller, function: FunctionType) -> None:
         self._translator, self._function = translator, function
         self._writer, self._captured = translator.writer, translator.captured
         self._code = self._captured.read(getattr, function, "__code__")

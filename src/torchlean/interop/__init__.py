@@ -1,0 +1,1 @@
+"""PyTorch programs and weights, in and out."""

@@ -1,0 +1,76 @@
+"""Quotients, powers and leaky activations, in several steps.
+
+Each envelope is derived in docs/guarantees.md, "Ops of several steps".
+"""
+
+from functools import partial
+
+import numpy as np
+
+from torchlean._errors import InputError
+from torchlean.ir._interval import Interval
+from torchlean.ops._activations import Elu
+from torchlean.ops._curve import Curve, power
+from torchlean.relaxation._flow import Facts, Flow
+from torchlean.relaxation._roundoff import ETA, TINY, u, unless_overflow
+from torchlean.relaxation._smooth import Smooth
+
+
+def to_the(x: Flow, exponent: float) -> Flow:
+    return x.through(Smooth(power(exponent)))
+
+
+def divided(top: Flow, bottom: Flow) -> Flow:
+    inverse = to_the(bottom, -1)
+    return (top * inverse).settled(_quotient_error, top, inverse)
+
+
+def _quotient_error(top: Interval, inverse: Interval) -> Facts:
+    size = top.magnitude() * inverse.magnitude()
+    underflow = 4 * ETA * (1 + top.magnitude())
+    E = 2.001 * u * size + underflow
+    return Facts(error=unless_overflow(E, size, inverse.magnitude()))
+
+
+def raised(base: Flow, exponents: Flow) -> Flow:
+    distinct = [] if exponents.constant is None else np.unique(exponents.constant).tolist()
+    if len(distinct) != 1:
+        raise InputError("bounds through pow need one constant exponent")
+    (exponent,), base = distinct, base.expand(np.broadcast_shapes(base.shape, exponents.shape))
+    real = base * 0 + 1 if exponent == 0 else base if exponent == 1 else to_the(base, exponent)
+    return real.settled(partial(_budgeted, power(exponent)), base, real)
+
+
+def _budgeted(curve: Curve, x: Interval, y: Interval) -> Facts:
+    return Facts(error=curve.budget.at(x.magnitude(), y.magnitude()))
+
+
+def leaky_relu(x: Flow, alpha: float) -> Flow:
+    real = x.relu() * (1 - alpha) + x * alpha
+    return real.settled(partial(_monotone_leak, alpha), x).settled(
+        partial(_scaled_below, alpha, 2 * u, 0), x
+    )
+
+
+def _monotone_leak(alpha: float, x: Interval) -> Facts:
+    """Rounded products of the ends, moved outward."""
+    ends = [np.where(end < 0, alpha * end, end) for end in (*x, np.clip(0, *x))]
+    lower, upper = np.minimum.reduce(ends), np.maximum.reduce(ends)
+    return Facts(Interval(np.nextafter(lower, -np.inf), np.nextafter(upper, np.inf)))
+
+
+def _scaled_below(alpha: float, relative: float, absolute: float, x: Interval) -> Facts:
+    size = abs(alpha) * np.maximum(-x.lower, 0)
+    error = np.where(x.lower <= 0, relative * size + absolute * abs(alpha) + TINY, 0)
+    return Facts(error=unless_overflow(error, size))
+
+
+def elu(x: Flow, alpha: float) -> Flow:
+    unit = x.through(Smooth(Elu.curve))
+    real = unit if alpha == 1 else unit * alpha + x.relu() * (1 - alpha)
+    return real.settled(partial(_elu_error, alpha), x, real)
+
+
+def _elu_error(alpha: float, x: Interval, y: Interval) -> Facts:
+    error = max(abs(alpha), 1) * Elu.curve.budget.at(x.magnitude(), 1) + u * y.magnitude()
+    return Facts(error=error)

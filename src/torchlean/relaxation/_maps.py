@@ -1,0 +1,272 @@
+"""Linear maps with constant weights: the parts of an affine rule."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+
+from torchlean._meter import reserve
+from torchlean._types import Array, Shape
+from torchlean.ir._interval import Interval
+from torchlean.ops._shapes import numbered
+
+_MOST_COPIED = 2**18  # BLAS reads a larger matrix as fast through a transposed view
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearMap(ABC):
+    """Each output is a sum of terms weight·input.
+
+    A subclass says only which weight meets which input, so the same code serves the
+    weights, their magnitudes and their pattern.
+    """
+
+    weights: Array
+    roundings: int
+    """How often binary32 may round one term before adding it: 0 for a copy, 1 for a product,
+    2 for a product with a separate factor or with a reciprocal."""
+    factor: float = 1.0
+    """Included in `weights`, but a runtime may apply it to either operand or to partial sums."""
+
+    is_dot: ClassVar[bool] = False
+    is_local: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "weights", _frozen(self.weights))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which is larger and quick to make again."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    @abstractmethod
+    def apply(self, inputs: Array, weights: Array) -> Array: ...
+
+    @abstractmethod
+    def transpose(self, coefficients: Array) -> Array:
+        """A new array."""
+
+    def unit(self) -> float | None:
+        """1 or −1 if the map is that multiple of the identity, and exact."""
+        return None
+
+    @property
+    def extra_terms(self) -> int:
+        """As `Rule.extra_terms`."""
+        return 0
+
+    @property
+    def is_one_to_one(self) -> bool:
+        """Each output reads one input at most, and no two read the same."""
+        return False
+
+    def restricted(self, outputs: Array) -> "tuple[LinearMap, Array, Array] | None":
+        """As `Rule.restricted`."""
+        return None
+
+    def negated(self) -> Self:
+        return replace(self, weights=-self.weights)
+
+    @cached_property
+    def magnitudes(self) -> Array:
+        reserve(self.weights.nbytes)
+        return np.abs(self.weights)
+
+    @cached_property
+    def pattern(self) -> Array:
+        reserve(1.25 * self.weights.nbytes)
+        nonzero: Array = (self.weights != 0).astype(self.weights.dtype)
+        return nonzero
+
+    @cached_property
+    def largest(self) -> float:
+        return float(self.magnitudes.max())
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Pick(LinearMap):
+    """output[i] = weights[i]·input[index[i]]: scaling, broadcasting and every change of layout."""
+
+    index: Array
+    input_size: int
+
+    @classmethod
+    def copying(cls, index: Array, input_size: int, dtype: np.dtype) -> Self:
+        weights = np.ones(index.size, dtype)
+        return cls(index=index.ravel(), input_size=input_size, weights=weights, roundings=0)
+
+    @cached_property
+    def _in_place(self) -> bool:
+        return np.array_equal(self.index, np.arange(self.input_size))
+
+    def values(self, inputs: Array) -> Array:
+        """The elements picked, without their weights."""
+        return inputs if self._in_place else inputs.take(self.index, 1)
+
+    def interval(self, bounds: Interval) -> Interval:
+        return Interval(*map(self.values, bounds))
+
+    def apply(self, inputs: Array, weights: Array) -> Array:
+        picked: Array = self.values(inputs) * weights
+        return picked
+
+    def transpose(self, coefficients: Array) -> Array:
+        return coefficients * self.weights if self._in_place else self._totals(coefficients)
+
+    @cached_property
+    def _totals(self) -> "_Totals":
+        return _Totals(self.index, self.weights, self.input_size)
+
+    @property
+    def is_one_to_one(self) -> bool:
+        return self._in_place or self._totals.most <= 1
+
+    def restricted(self, outputs: Array) -> tuple[LinearMap, Array, Array]:
+        index, weights = self.index[outputs], self.weights[outputs]
+        inputs = np.unique(index[weights != 0] if weights.any() else index[:1])
+        index = np.searchsorted(inputs, index) * (weights != 0)
+        return replace(self, index=index, input_size=len(inputs), weights=weights), outputs, inputs
+
+    def unit(self) -> float | None:
+        if self.roundings or not self._in_place:
+            return None
+        return next((sign for sign in (1.0, -1.0) if (self.weights == sign).all()), None)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Collect(LinearMap):
+    """Each weights[i]·input[i] is a term of output[index[i]]: sums, means and scatters."""
+
+    index: Array
+    output_size: int
+
+    is_dot = True
+
+    @classmethod
+    def summing(cls, index: Array, output_size: int, dtype: np.dtype, divisor: int = 1) -> Self:
+        return cls(
+            index=index.ravel(),
+            output_size=output_size,
+            weights=np.full(index.size, 1 / divisor, dtype),
+            roundings=0 if divisor == 1 else 2,
+            factor=1 / divisor,
+        )
+
+    def apply(self, inputs: Array, weights: Array) -> Array:
+        return self._totals(inputs * weights)
+
+    @cached_property
+    def _totals(self) -> "_Totals":
+        return _Totals(self.index, np.ones_like(self.weights), self.output_size)
+
+    def transpose(self, coefficients: Array) -> Array:
+        spread: Array = coefficients.take(self.index, 1) * self.weights
+        return spread
+
+
+class _Totals:
+    """In each row, the sums of the weighted terms that have the same index."""
+
+    def __init__(self, index: Array, weights: Array, size: int) -> None:
+        self._index, self._weights, self._size = index, weights, size
+        order = np.flatnonzero(weights)
+        order = order[np.argsort(index[order], kind="stable")]
+        turn = np.arange(len(order)) - np.searchsorted(index[order], index[order])
+        self.most = int(turn.max(initial=0)) + 1
+        self._table: tuple[Array, Array] | None = None
+        if self.most * size <= 4 * max(len(index), size):  # else most of it would be padding
+            self._table = (
+                np.zeros((self.most, size), int),
+                np.zeros((self.most, size), weights.dtype),
+            )
+            self._table[0][turn, index[order]] = order
+            self._table[1][turn, index[order]] = weights[order]
+
+    def __call__(self, terms: Array) -> Array:
+        if self._table is not None:
+            laid_out = terms.take(self._table[0], 1)
+            laid_out *= self._table[1]
+            return cast(Array, laid_out[:, 0] if self.most == 1 else laid_out.sum(1))
+        total = np.zeros(len(terms) * self._size, terms.dtype)
+        # NumPy has a fast path for one axis only.
+        places = np.arange(len(terms))[:, None] * self._size + self._index
+        np.add.at(total, places.ravel(), (terms * self._weights).ravel())
+        return total.reshape(len(terms), self._size)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Product(LinearMap):
+    """input @ weights, with NumPy's broadcasting; both have two axes or more."""
+
+    input_shape: Shape
+    swap_input: bool = False
+    """The input is stored as the transpose of `input_shape`."""
+    swap_output: bool = False
+
+    is_dot = True
+
+    @cached_property
+    def _output_shape(self) -> Shape:
+        batch = np.broadcast_shapes(self.input_shape[:-2], self.weights.shape[:-2])
+        return (*batch, self.input_shape[-2], self.weights.shape[-1])
+
+    @cached_property
+    def _aligned_input_shape(self) -> Shape:
+        return (1,) * (len(self._output_shape) - len(self.input_shape)) + self.input_shape
+
+    @cached_property
+    def _transposed(self) -> Array:
+        return self.weights.mT if self.weights.size > _MOST_COPIED else _frozen(self.weights.mT)
+
+    def apply(self, inputs: Array, weights: Array) -> Array:
+        matrices = _unflatten(inputs, self._aligned_input_shape, self.swap_input)
+        return _flatten(_multiply(matrices, weights), self.swap_output)
+
+    def transpose(self, coefficients: Array) -> Array:
+        matrices = _unflatten(coefficients, self._output_shape, self.swap_output)
+        product = _multiply(matrices, self._transposed)
+        sizes = enumerate(self._aligned_input_shape, 1)
+        repeated = tuple(axis for axis, size in sizes if size != product.shape[axis])
+        if repeated:
+            product = product.sum(repeated, keepdims=True)
+        return _flatten(product, self.swap_input)
+
+
+def _frozen(weights: Array) -> Array:
+    """Contiguous and read-only, which lets a GPU keep its copy."""
+    owner = weights.base if isinstance(weights.base, np.ndarray) else weights
+    if owner.flags.writeable or not weights.flags.c_contiguous:
+        reserve(weights.nbytes)
+        weights = np.array(weights, order="C")
+        weights.setflags(write=False)
+    return weights
+
+
+def _multiply(matrices: Array, weights: Array) -> Array:
+    if weights.ndim > 2:
+        return matrices @ weights
+    # One call to BLAS instead of one for each row.
+    product: Array = matrices.reshape(-1, len(weights)) @ weights
+    return product.reshape(*matrices.shape[:-1], weights.shape[1])
+
+
+def _unflatten(flat: Array, shape: Shape, swap: bool) -> Array:
+    if swap:
+        return flat.reshape(len(flat), *shape[:-2], shape[-1], shape[-2]).mT
+    return flat.reshape(len(flat), *shape)
+
+
+def _flatten(matrices: Array, swap: bool) -> Array:
+    return (matrices.mT if swap else matrices).reshape(len(matrices), math.prod(matrices.shape[1:]))
+
+
+def broadcast_map(operand: Shape, shape: Shape, weights: Array, roundings: int) -> Pick:
+    """Broadcast an operand to `shape` and scale it by `weights`."""
+    return Pick(
+        index=np.broadcast_to(numbered(operand), shape).ravel(),
+        input_size=math.prod(operand),
+        weights=np.broadcast_to(weights, shape).ravel(),
+        roundings=roundings,
+    )

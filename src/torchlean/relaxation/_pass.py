@@ -1,0 +1,254 @@
+"""The bound pass: intervals forward, linear bounds backward, with every rounding allowed for.
+
+It bounds a relaxed program in which each step's value is its exact op plus any error within
+the envelope. The exact run and every float32 run are runs of that program.
+"""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from torchlean._budget import Budget
+from torchlean._types import Array
+from torchlean.ir._interval import Interval
+from torchlean.relaxation._boxes import Boxes, Sides, narrowed, pick, rows
+from torchlean.relaxation._program import Program
+from torchlean.relaxation._rule import Entries, Tables
+
+# Enough rows for BLAS to be busy, and few enough for the cache.
+_CHUNK_ELEMENTS = 60_000
+_MIN_CHUNK_ROWS = 128
+
+
+class Hints(NamedTuple):
+    """Free choices in a backward pass, by step. Any finite values give a valid bound."""
+
+    slopes: Mapping[int, Entries]
+    multipliers: Mapping[int, Entries]
+
+
+NO_HINTS = Hints({}, {})
+
+
+class Backward(NamedTuple):
+    bound: Array
+    """For each row, a lower bound of its objective over its box; -inf if there is none."""
+    weights: dict[int, Array]
+    """The coefficients that arrived at the input, and at every step if asked for."""
+
+
+class BoundPass:
+    def __init__(self, program: Program, boxes: Boxes, budget: Budget) -> None:
+        self.program, self.count, self.budget = program, boxes.count, budget
+        self._known = boxes.bounds
+        self._ahead: BoundPass | None = None
+        self.kept: list[Array] | None = None
+        """In a pass over a cone, the elements of each step that it holds."""
+        self.bounds: list[Interval] = []
+        self.tables: list[Tables] = []
+        self.slack: list[Array] = []
+        """For each step, its envelope with the allowance for the pass's own rounding."""
+        self.finite = np.ones(boxes.count, bool)
+        """Boxes in which no step so far can overflow. Nothing is concluded in the others."""
+        self.empty = np.zeros(boxes.count, bool)
+        """Boxes that no run passes through."""
+
+    def sweep(self) -> Iterator[int]:
+        """Enclose each step in turn, pausing at each nonlinearity's argument for tightening."""
+        for index in range(len(self.program.steps)):
+            self.budget.meter.tick()
+            self._enclose(index)
+            if index and index in self.program.splittable:
+                yield index
+            lower, upper = self.bounds[index]
+            self.empty |= self.finite & (lower > upper).any(1)
+
+    def _enclose(self, index: int) -> None:
+        program, step = self.program, self.program.steps[index]
+        if index == 0:
+            # The input is its centre, with its radius for an envelope.
+            bounds = self._known[0]
+            scale = bounds.magnitude()
+            tables: Tables = ((bounds.lower + bounds.upper) / 2,)
+            radius = (bounds.upper - bounds.lower) / 2
+            slack = radius + program.allowance * scale
+        else:
+            inputs = [self.bounds[source] for source in step.sources]
+            context = [self.bounds[source] for source in step.context]
+            rounding = program.rounding and step.rounds
+            bounds, scale, error = step.rule.enclose([*inputs, *context], rounding)
+            tables = step.rule.relax(inputs)
+            E = 0.0 if error is None else error
+            scale = scale + E
+            # docs/guarantees.md, "The checker's own rounding"
+            own_rounding = program.allowance * scale
+            slack = E + own_rounding + program.arithmetic.absolute
+            if error is not None:
+                bounds = Interval(bounds.lower - slack, bounds.upper + slack)
+        self.finite &= (scale < program.arithmetic.limit).all(1)
+        if not self.finite.all():
+            valid = self.finite[:, None]
+            bounds = Interval(
+                np.where(valid, bounds.lower, -np.inf), np.where(valid, bounds.upper, np.inf)
+            )
+        if index in self._known:
+            lower, upper = self._known[index]
+            bounds = Interval(np.maximum(bounds.lower, lower), np.minimum(bounds.upper, upper))
+        self.bounds.append(bounds)
+        self.tables.append(tables)
+        self.slack.append(slack)
+
+    def boxes(self) -> Boxes:
+        return Boxes(self.count, {step: self.bounds[step] for step in self.program.splittable})
+
+    def loose(self, index: int) -> Array:
+        """(boxes, elements): where tighter bounds of this step would improve some relaxation."""
+        steps = self.program.steps
+        mask = np.zeros((self.count, steps[index].size), bool)
+        for reader in (steps[i] for i in self.program.nonlinear):
+            for position, source in enumerate(reader.sources):
+                if source == index:
+                    mask |= reader.rule.loose(position, list(map(self._so_far, reader.sources)))
+        mask[~self.finite] = False
+        return mask
+
+    def _so_far(self, index: int) -> Interval:
+        """Bounds of a step that the sweep may not have reached. They decide nothing but effort."""
+        if index < len(self.bounds):
+            return self.bounds[index]
+        if index not in self._known and self._ahead is None:
+            self._ahead = BoundPass(self.program, Boxes(self.count, self._known), self.budget)
+            list(self._ahead.sweep())
+        return self._known[index] if self._ahead is None else self._ahead.bounds[index]
+
+    def chunks(self, count: int) -> Iterator[slice]:
+        """Cut rows into runs that suit the cache and the memory limit."""
+        widest = max(step.size for step in self.program.steps)
+        wanted = max(_CHUNK_ELEMENTS // widest, _MIN_CHUNK_ROWS)
+        size = self.budget.plan.fitting(
+            12 * self.program.width * self.program.dtype.itemsize, wanted
+        )
+        pieces = -(-count // size)
+        return (slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces))
+
+    def objective(self, index: int, sides: Sides) -> Array:
+        """Rows whose lower bounds give these sides of a step."""
+        signs = np.where(sides.is_upper, -1, 1).astype(self.program.dtype)
+        return scatter(sides.element[:, None], signs[:, None], self.program.steps[index].size)
+
+    def narrow(self, index: int, sides: Sides, bound: Array) -> None:
+        """Record what `backward` returned for `objective(index, sides)`."""
+        ends = np.where(sides.is_upper, -bound, bound)
+        self.bounds[index] = narrowed(self.bounds[index], self.count, sides, ends)
+
+    def tighten(self, index: int, sides: Sides) -> None:
+        """Narrow these sides by a backward pass with no hints."""
+        if index in self.program.sharp:
+            return
+        found = np.empty(len(sides.box), self.program.dtype)
+        for view, chosen, local in self.portions(index, sides):
+            found[chosen] = view.backward(index, local.box, view.objective(index, local)).bound
+        if len(found):
+            self.narrow(index, sides, found)
+
+    def portions(self, index: int, sides: Sides) -> Iterator[tuple["BoundPass", Array, Sides]]:
+        """Runs of sides to bound together: a pass to do it in, their indices, and they in it."""
+        if index not in self.program.local:
+            every = np.arange(len(sides.box))
+            yield from ((self, every[part], sides.take(part)) for part in self.chunks(len(every)))
+            return
+        from torchlean.relaxation._cone import cone_of, tiles
+
+        for group in tiles(self.program.steps[index], sides.element):
+            view, local = self, sides.take(group)
+            if len(group) and (cone := cone_of(self.program, index, local.element)):
+                view = self._within(*cone)
+                local = local._replace(element=np.searchsorted(cone[1][index], local.element))
+            for part in view.chunks(len(group)):
+                yield view, group[part], local.take(part)
+
+    def _within(self, cone: Program, kept: list[Array]) -> "BoundPass":
+        view = copy.copy(self)
+        view.program, view.kept, view._known, view._ahead = cone, kept, {}, None
+        view.bounds = [
+            Interval(*_columns(item, k)) for item, k in zip(self.bounds, kept, strict=False)
+        ]
+        view.tables = [_columns(item, k) for item, k in zip(self.tables, kept, strict=False)]
+        view.slack = [item.take(k, 1) for item, k in zip(self.slack, kept, strict=False)]
+        return view
+
+    def localised(self, hints: Hints) -> Hints:
+        """Hints on the whole program, for a pass over a cone. Those outside it are dropped."""
+        if self.kept is None:
+            return hints
+        kinds: list[dict[int, Entries]] = [{}, {}]
+        for kind, given in zip(kinds, hints, strict=True):
+            for step in given.keys() & range(len(self.kept)):
+                row, element, value = given[step]
+                inside = np.isin(element, self.kept[step])
+                element = np.searchsorted(self.kept[step], element[inside])
+                kind |= {step: Entries(row[inside], element, value[inside])} if inside.any() else {}
+        return Hints(*kinds)
+
+    def backward(
+        self, last: int, box: Array, objective: Array, hints: Hints = NO_HINTS, keep: bool = False
+    ) -> Backward:
+        """Bound objective[r]·(step `last`) from below in box[r], for each row r.
+
+        Throughout, the objective is at least `total` + Σ pending[s]·(step s) in every run.
+        """
+        steps, dtype = self.program.steps, self.program.dtype
+        total = np.full(len(box), -self.program.arithmetic.absolute, dtype)
+        pending = {last: objective.copy()}
+        kept = {}
+        for index in range(last, -1, -1):
+            if index not in pending and index and index not in hints.multipliers:
+                continue
+            self.budget.meter.tick()
+            step = steps[index]
+            weight = pending.pop(index, None)
+            if weight is None:
+                weight = np.zeros((len(box), step.size), dtype, like=objective)
+            if index in hints.multipliers:
+                total += self._spend(index, box, weight, hints.multipliers[index])
+            total -= np.vecdot(np.abs(weight), rows(self.slack[index], box))  # −|λ|·E
+            tables = tuple(rows(table, box) for table in self.tables[index])
+            if keep or index == 0:
+                kept[index] = weight
+            if index == 0:
+                total += np.vecdot(weight, tables[0])
+                break
+            coefficients, offset = step.rule.backward(weight, tables, hints.slopes.get(index))
+            total += offset
+            for source, part in zip(step.sources, coefficients, strict=True):
+                pending[source] = pending[source] + part if source in pending else part
+        return Backward(np.where(self.finite[box] & np.isfinite(total), total, -np.inf), kept)
+
+    def _spend(self, index: int, box: Array, weight: Array, multipliers: Entries) -> Array:
+        """Take β·z out of `weight` and bound it by z's interval: this is how splits are used."""
+        row, element, beta = multipliers
+        np.subtract.at(weight, (row, element), beta)
+        lower, upper = (pick(side, box[row], element) for side in self.bounds[index])
+        term = np.minimum(beta * lower, beta * upper)
+        term -= self.program.allowance * np.abs(beta) * Interval(lower, upper).magnitude()
+        return np.bincount(row, term, len(weight)).astype(weight.dtype)
+
+
+def _columns(tables: Tables, kept: Array) -> Tables:
+    return tuple(table.take(kept, 1) for table in tables)
+
+
+def both_sides(mask: Array) -> Sides:
+    """The lower and the upper side of each marked (box, element)."""
+    box, element = np.nonzero(mask)
+    return Sides(box.repeat(2), element.repeat(2), np.arange(2 * len(box)) % 2 == 1)
+
+
+def scatter(elements: Array, weights: Array, size: int) -> Array:
+    """An objective with these weights on these elements in each row; element -1 is padding."""
+    matrix = np.zeros((len(elements), size), weights.dtype)
+    row, place = np.nonzero(elements >= 0)
+    matrix[row, elements[row, place]] = weights[row, place]
+    return matrix

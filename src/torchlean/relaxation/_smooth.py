@@ -1,0 +1,166 @@
+"""The rule of a curve: lines below and above it, with tangents where it is convex.
+
+Everything is worked out for the line below. The line above f is minus the line below −f.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from torchlean._types import Array, Shape
+from torchlean.ir._interval import Interval
+from torchlean.ops._curve import LIBM_ERROR, Curve
+from torchlean.ops._op import Attributes, Op, Operand
+from torchlean.relaxation._rule import ElementwiseRule, Enclosure, Entries, Rule, Tables
+
+_HALVINGS = 12
+_INSET = 2.0**-10  # of an interval's width: tangents keep off its ends, where √ has none
+
+
+class Tangents(NamedTuple):
+    """The default line, and the points at which a hint may put a tangent instead."""
+
+    slope: Array
+    offset: Array
+    first: Array
+    default: Array
+    last: Array
+
+
+def on_a_curve(
+    op: Op, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
+) -> Rule:
+    found = op.curve_for(attributes)
+    assert found is not None
+    return Smooth(found)
+
+
+class Smooth(ElementwiseRule):
+    """A hint moves the point of tangency: 0 to its first place, ½ by default, and 1 to its last."""
+
+    nonlinear = True
+
+    def __init__(self, curve: Curve) -> None:
+        self.curve = curve
+
+    def enclose(self, inputs: Sequence[Interval], rounding: bool) -> Enclosure:
+        (bounds,), curve = inputs, self.curve
+        image, argument = curve.image(bounds), bounds.magnitude()
+        size = image.magnitude() + self._steepest(bounds) * (argument + 1)
+        error = 8 * LIBM_ERROR * size
+        if rounding:
+            error = error + curve.budget.at(argument, image.magnitude())
+        return Enclosure(image, 2 * size, np.where(curve.covers(bounds), error, np.inf))
+
+    def _steepest(self, bounds: Interval) -> Array:
+        """No line that is used is steeper."""
+        steepest = self.curve.steepest(_inset(bounds))
+        return np.where(bounds.lower < bounds.upper, steepest, 0)
+
+    def relax(self, inputs: Sequence[Interval]) -> Tables:
+        bounds = Interval(*np.broadcast_arrays(*inputs[0]))
+        ends = Interval(*map(self.curve.value, bounds))
+        steepest = self._steepest(bounds)
+        chord = np.nan_to_num((ends.upper - ends.lower) / (bounds.upper - bounds.lower))
+        chord = np.clip(chord, -steepest, steepest)
+        below, above = (self._side(sign, bounds, ends, sign * chord) for sign in (1, -1))
+        return (*below, *above, *bounds, *ends)
+
+    def _side(self, sign: int, bounds: Interval, ends: Interval, chord: Array) -> Tangents:
+        curve, (lower, upper), inner = self.curve, bounds, _inset(bounds)
+        heights = Interval(sign * ends.lower, sign * ends.upper)
+        pieces = [(p, q, (convex == (sign > 0)) & (p < q)) for p, q, convex in curve.pieces(bounds)]
+
+        # With one convex piece, the rest is concave: a tangent need only be held to the two ends.
+        alone = sum(convex.astype(np.int8) for _, _, convex in pieces) == 1
+        start = np.clip(sum(p * convex for p, _, convex in pieces), *inner)
+        stop = np.clip(sum(q * convex for _, q, convex in pieces), *inner)
+        first, last = start.copy(), stop.copy()
+        for edge, found, end, height in zip(
+            (start, stop), (first, last), bounds, heights, strict=True
+        ):
+            beyond = alone & (edge != inner[end is upper])
+            found[beyond] = self._last_below(
+                sign, *(a[beyond] for a in (start + stop - edge, edge, end, height))
+            )
+        default = np.clip(lower / 2 + upper / 2, first, last)
+        slope, offset = self._tangent(sign, default, bounds, heights)
+
+        level = np.minimum(heights.lower - chord * lower, heights.upper - chord * upper)
+        usable = alone & (first < last)
+        for p, q, convex in pieces:
+            if (here := convex & ~usable).any():
+                least = self._least(sign, chord[here], p[here], q[here])
+                level[here] = np.minimum(level[here], least)
+        if (wide := curve.is_unresolved(bounds)).any():
+            floor = np.minimum(*(sign * end for end in curve.image(bounds)))
+            chord, level = np.where(wide, 0, chord), np.where(wide, floor, level)
+            usable &= ~wide
+        points = (np.where(usable, point, 0) for point in (first, default, last))
+        return Tangents(np.where(usable, slope, chord), np.where(usable, offset, level), *points)
+
+    def _last_below(self, sign: int, good: Array, bad: Array, end: Array, height: Array) -> Array:
+        """From `good` towards `bad`, about the last point whose tangent passes below an end."""
+        for _ in range(_HALVINGS * bool(good.size)):
+            middle = good / 2 + bad / 2
+            reached = sign * (self.curve.value(middle) + self.curve.slope(middle) * (end - middle))
+            good, bad = np.where(reached <= height, [middle, bad], [good, middle])
+        return good
+
+    def _least(self, sign: int, slope: Array, start: Array, stop: Array) -> Array:
+        """At most sign·f(x) − slope·x on a convex piece, since any tangent is below it there."""
+        low, high = start, stop
+        for _ in range(_HALVINGS):
+            point = low / 2 + high / 2
+            tangent = sign * self.curve.slope(point)
+            low, high = np.where(tangent < slope, [point, high], [low, point])
+        value = sign * self.curve.value(point)
+        return np.asarray(
+            np.minimum(*(value + tangent * (x - point) - slope * x for x in (start, stop)))
+        )
+
+    def _tangent(
+        self, sign: Array | int, point: Array, bounds: Interval, heights: Interval
+    ) -> tuple[Array, Array]:
+        slope = sign * self.curve.slope(point)
+        at_ends = np.minimum(
+            *(height - slope * x for x, height in zip(bounds, heights, strict=True))
+        )
+        return slope, np.minimum(sign * self.curve.value(point) - slope * point, at_ends)
+
+    def lines(
+        self, weight: Array, tables: Tables, slopes: Entries | None
+    ) -> tuple[Array, Array, Array | None]:
+        """The lines below sign(weight)·f, and each hint's point of tangency, or NaN."""
+        below, above, negative = Tangents(*tables[:5]), Tangents(*tables[5:10]), weight < 0
+        slope = np.where(negative, above.slope, below.slope)
+        offset = np.where(negative, above.offset, below.offset)
+        if slopes is None:
+            return slope, offset, None
+        at = slopes.row, slopes.element
+        *points, lower, upper, left, right = (
+            table[slopes.row if len(table) > 1 else 0, slopes.element]
+            for table in (*below[2:], *above[2:], *tables[10:])
+        )
+        first, default, last = np.where(negative[at], points[3:], points[:3])
+        shift = 2 * np.clip(slopes.value, 0, 1).astype(weight.dtype) - 1
+        point = default + shift * np.where(shift < 0, default - first, last - default)
+        point, sign = np.clip(point, first, last), np.where(negative[at], -1, 1).astype(np.int8)
+        line = self._tangent(
+            sign, point, Interval(lower, upper), Interval(sign * left, sign * right)
+        )
+        slope[at], offset[at] = np.where(first < last, line, [slope[at], offset[at]])
+        return slope, offset, np.where(first < last, point, np.nan)
+
+    def backward(
+        self, weight: Array, tables: Tables, slopes: Entries | None
+    ) -> tuple[list[Array], Array]:
+        slope, offset, _ = self.lines(weight, tables, slopes)
+        size = np.abs(weight)
+        return [size * slope], np.vecdot(size, offset)
+
+
+def _inset(bounds: Interval) -> Interval:
+    margin = _INSET * (bounds.upper - bounds.lower)
+    return Interval(bounds.lower + margin, bounds.upper - margin)
