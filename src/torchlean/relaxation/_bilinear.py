@@ -55,10 +55,12 @@ class Bilinear(Rule):
     def relax(self, inputs: Sequence[Interval]) -> Tables:
         """Centres and radii; then the middle of the default planes' offsets, and half their gap."""
         x, y = map(Pick.interval, self.picks, inputs)
-        cx, cy = ((lower + upper) / 2 for lower, upper in (x, y))
-        rx, ry = ((upper - lower) / 2 for lower, upper in (x, y))
+        cx, rx = (x.lower + x.upper) / 2, (x.upper - x.lower) / 2
+        cy, ry = (y.lower + y.upper) / 2, (y.upper - y.lower) / 2
+        # xy = cy·x + cx·y − cx·cy + rx·ry·ξζ, where ξζ lies in [−1, 1], or in [0, 1] for a square.
         gap = np.where(self.square, rx * ry / 2, rx * ry)
-        return cx, rx, cy, ry, gap * self.square - cx * cy, gap, is_wide(x) & is_wide(y)
+        middle = gap * self.square - cx * cy
+        return cx, rx, cy, ry, middle, gap, is_wide(x) & is_wide(y)
 
     def backward(
         self, weight: Array, tables: Tables, slopes: Entries | None

@@ -36,8 +36,14 @@ def raised(base: Flow, exponents: Flow) -> Flow:
     distinct = [] if exponents.constant is None else np.unique(exponents.constant).tolist()
     if len(distinct) != 1:
         raise InputError("bounds through pow need one constant exponent")
-    (exponent,), base = distinct, base.expand(np.broadcast_shapes(base.shape, exponents.shape))
-    real = base * 0 + 1 if exponent == 0 else base if exponent == 1 else to_the(base, exponent)
+    (exponent,) = distinct
+    base = base.expand(np.broadcast_shapes(base.shape, exponents.shape))
+    if exponent == 0:
+        real = base * 0 + 1
+    elif exponent == 1:
+        real = base
+    else:
+        real = to_the(base, exponent)
     return real.settled(partial(_budgeted, power(exponent)), base, real)
 
 
@@ -47,22 +53,22 @@ def _budgeted(curve: Curve, x: Interval, y: Interval) -> Facts:
 
 def leaky_relu(x: Flow, alpha: float) -> Flow:
     real = x.relu() * (1 - alpha) + x * alpha
-    return real.settled(partial(_monotone_leak, alpha), x).settled(
-        partial(_scaled_below, alpha, 2 * u, 0), x
-    )
+    real = real.settled(partial(_leak_image, alpha), x)
+    return real.settled(partial(_leak_error, alpha), x)
 
 
-def _monotone_leak(alpha: float, x: Interval) -> Facts:
+def _leak_error(alpha: float, x: Interval) -> Facts:
+    """One product below 0, with a factor that may itself be rounded."""
+    size = abs(alpha) * np.maximum(-x.lower, 0)
+    E = np.where(x.lower <= 0, 2 * u * size + TINY, 0)
+    return Facts(error=unless_overflow(E, size))
+
+
+def _leak_image(alpha: float, x: Interval) -> Facts:
     """Rounded products of the ends, moved outward."""
     ends = [np.where(end < 0, alpha * end, end) for end in (*x, np.clip(0, *x))]
     lower, upper = np.minimum.reduce(ends), np.maximum.reduce(ends)
     return Facts(Interval(np.nextafter(lower, -np.inf), np.nextafter(upper, np.inf)))
-
-
-def _scaled_below(alpha: float, relative: float, absolute: float, x: Interval) -> Facts:
-    size = abs(alpha) * np.maximum(-x.lower, 0)
-    error = np.where(x.lower <= 0, relative * size + absolute * abs(alpha) + TINY, 0)
-    return Facts(error=unless_overflow(error, size))
 
 
 def elu(x: Flow, alpha: float) -> Flow:
@@ -72,5 +78,6 @@ def elu(x: Flow, alpha: float) -> Flow:
 
 
 def _elu_error(alpha: float, x: Interval, y: Interval) -> Facts:
-    error = max(abs(alpha), 1) * Elu.curve.budget.at(x.magnitude(), 1) + u * y.magnitude()
-    return Facts(error=error)
+    of_the_unit = max(abs(alpha), 1) * Elu.curve.budget.at(x.magnitude(), 1)
+    of_the_product = u * y.magnitude()
+    return Facts(error=of_the_unit + of_the_product)

@@ -1,10 +1,11 @@
 """The rule of a curve: lines below and above it, with tangents where it is convex.
 
 Everything is worked out for the line below. The line above f is minus the line below −f.
+See docs/guarantees.md, "Curves".
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from torchlean.relaxation._rule import ElementwiseRule, Enclosure, Entries, Rule
 
 _HALVINGS = 12
 _INSET = 2.0**-10  # of an interval's width: tangents keep off its ends, where √ has none
+
+
+Pieces: TypeAlias = list[tuple[Array, Array, Array]]
+"""The start and the stop of each, and where it is convex."""
 
 
 class Tangents(NamedTuple):
@@ -45,13 +50,14 @@ class Smooth(ElementwiseRule):
         self.curve = curve
 
     def enclose(self, inputs: Sequence[Interval], rounding: bool) -> Enclosure:
-        (bounds,), curve = inputs, self.curve
-        image, argument = curve.image(bounds), bounds.magnitude()
+        (bounds,) = inputs
+        image, argument = self.curve.image(bounds), bounds.magnitude()
         size = image.magnitude() + self._steepest(bounds) * (argument + 1)
-        error = 8 * LIBM_ERROR * size
+        E = 8 * LIBM_ERROR * size  # of our own float64 values and slopes
         if rounding:
-            error = error + curve.budget.at(argument, image.magnitude())
-        return Enclosure(image, 2 * size, np.where(curve.covers(bounds), error, np.inf))
+            E = E + self.curve.budget.at(argument, image.magnitude())
+        E = np.where(self.curve.covers(bounds), E, np.inf)
+        return Enclosure(image, 2 * size, E)
 
     def _steepest(self, bounds: Interval) -> Array:
         """No line that is used is steeper."""
@@ -68,37 +74,52 @@ class Smooth(ElementwiseRule):
         return (*below, *above, *bounds, *ends)
 
     def _side(self, sign: int, bounds: Interval, ends: Interval, chord: Array) -> Tangents:
-        curve, (lower, upper), inner = self.curve, bounds, _inset(bounds)
+        """The lines below sign·f."""
         heights = Interval(sign * ends.lower, sign * ends.upper)
-        pieces = [(p, q, (convex == (sign > 0)) & (p < q)) for p, q, convex in curve.pieces(bounds)]
-
+        pieces = [
+            (start, stop, (convex == (sign > 0)) & (start < stop))
+            for start, stop, convex in self.curve.pieces(bounds)
+        ]
         # With one convex piece, the rest is concave: a tangent need only be held to the two ends.
-        alone = sum(convex.astype(np.int8) for _, _, convex in pieces) == 1
-        start = np.clip(sum(p * convex for p, _, convex in pieces), *inner)
-        stop = np.clip(sum(q * convex for _, q, convex in pieces), *inner)
-        first, last = start.copy(), stop.copy()
-        for edge, found, end, height in zip(
-            (start, stop), (first, last), bounds, heights, strict=True
-        ):
-            beyond = alone & (edge != inner[end is upper])
-            found[beyond] = self._last_below(
-                sign, *(a[beyond] for a in (start + stop - edge, edge, end, height))
-            )
-        default = np.clip(lower / 2 + upper / 2, first, last)
+        has_one = sum(convex.astype(np.int8) for _, _, convex in pieces) == 1
+        first, last = self._points_of_tangency(sign, pieces, has_one, bounds, heights)
+        default = np.clip(bounds.lower / 2 + bounds.upper / 2, first, last)
         slope, offset = self._tangent(sign, default, bounds, heights)
+        usable = has_one & (first < last)
 
-        level = np.minimum(heights.lower - chord * lower, heights.upper - chord * upper)
-        usable = alone & (first < last)
-        for p, q, convex in pieces:
+        # Otherwise the line has the chord's slope, and passes below the ends and each convex piece.
+        level = np.minimum(
+            heights.lower - chord * bounds.lower, heights.upper - chord * bounds.upper
+        )
+        for start, stop, convex in pieces:
             if (here := convex & ~usable).any():
-                least = self._least(sign, chord[here], p[here], q[here])
+                least = self._least(sign, chord[here], start[here], stop[here])
                 level[here] = np.minimum(level[here], least)
-        if (wide := curve.is_unresolved(bounds)).any():
-            floor = np.minimum(*(sign * end for end in curve.image(bounds)))
+
+        # Over more than a period, a wave gets a constant.
+        if (wide := self.curve.is_unresolved(bounds)).any():
+            floor = np.minimum(*(sign * end for end in self.curve.image(bounds)))
             chord, level = np.where(wide, 0, chord), np.where(wide, floor, level)
             usable &= ~wide
+
         points = (np.where(usable, point, 0) for point in (first, default, last))
         return Tangents(np.where(usable, slope, chord), np.where(usable, offset, level), *points)
+
+    def _points_of_tangency(
+        self, sign: int, pieces: Pieces, has_one: Array, bounds: Interval, heights: Interval
+    ) -> tuple[Array, Array]:
+        """In the one convex piece, about the first and the last whose tangents clear the ends."""
+        inner = _inset(bounds)
+        start = np.clip(sum(start * convex for start, _, convex in pieces), *inner)
+        stop = np.clip(sum(stop * convex for _, stop, convex in pieces), *inner)
+        found = start.copy(), stop.copy()
+        for side, edge in enumerate((start, stop)):
+            concave_beyond = has_one & (edge != inner[side])
+            given = start + stop - edge, edge, bounds[side], heights[side]
+            found[side][concave_beyond] = self._last_below(
+                sign, *(item[concave_beyond] for item in given)
+            )
+        return found
 
     def _last_below(self, sign: int, good: Array, bad: Array, end: Array, height: Array) -> Array:
         """From `good` towards `bad`, about the last point whose tangent passes below an end."""

@@ -30,29 +30,38 @@ def _shifted(x: Flow, axis: int, allowed: Array | None = None) -> tuple[Flow, Fl
 
 
 def softmax(x: Flow, axis: int, masked: Array | None = None) -> Flow:
-    count, allowed = x.shape[axis], None if masked is None else 1.0 - masked
+    n, allowed = x.shape[axis], None
     if masked is not None:
-        if masked.all(axis).any():
-            raise InputError("all the scores of a row are masked, so it gives NaN")
-        # A masked score gives way to one of its row that is not, and then gets no weight.
-        places = numbered(x.shape)
-        x = x.flatten()[
-            np.where(masked, np.where(masked, -1, places).max(axis, keepdims=True), places)
-        ]
-    if count > 1 and x.numel() * count <= _MOST_PAIRS:
-        # 1 / (1 + Σ exp(rival − own)) needs no product of two unknowns.
-        rivals = (np.arange(count) + np.arange(1, count)[:, None]) % count
-        last = x.transpose(axis, -1)
-        terms = (last[..., rivals] - last.unsqueeze(-2)).clamp(max=_LARGEST_GAP).exp()
-        if allowed is not None:
-            terms = terms * allowed.swapaxes(axis, -1)[..., rivals]
-        total = (terms.sum(-2) + 1).settled(partial(between, 1, math.inf))
-        real = to_the(total, -1).transpose(axis, -1)
-        real = real if allowed is None else real * allowed
+        x, allowed = _without_masked(x, axis, masked), 1.0 - masked
+    if n > 1 and x.numel() * n <= _MOST_PAIRS:
+        real = _by_rivals(x, axis, allowed)
     else:
         _, weights, total = _shifted(x, axis, allowed)
         real = weights * to_the(total, -1)
-    return real.settled(partial(_softmax_error, axis + 1, count), x, real)
+    return real.settled(partial(_softmax_error, axis + 1, n), x, real)
+
+
+def _without_masked(x: Flow, axis: int, masked: Array) -> Flow:
+    """A masked score gives way to one of its row that is not. Later it gets no weight."""
+    if masked.all(axis).any():
+        raise InputError("all the scores of a row are masked, so it gives NaN")
+    places = numbered(x.shape)
+    substitute = np.where(masked, -1, places).max(axis, keepdims=True)
+    return x.flatten()[np.where(masked, substitute, places)]
+
+
+def _by_rivals(x: Flow, axis: int, allowed: Array | None) -> Flow:
+    """1 / (1 + Σ exp(rival − own)), which needs no product of two unknowns."""
+    n = x.shape[axis]
+    rivals = (np.arange(n) + np.arange(1, n)[:, None]) % n
+    own = x.transpose(axis, -1)
+    gaps = own[..., rivals] - own.unsqueeze(-2)
+    terms = gaps.clamp(max=_LARGEST_GAP).exp()
+    if allowed is not None:
+        terms = terms * allowed.swapaxes(axis, -1)[..., rivals]
+    total = (terms.sum(-2) + 1).settled(partial(between, 1, math.inf))
+    real = to_the(total, -1).transpose(axis, -1)
+    return real if allowed is None else real * allowed
 
 
 def _softmax_error(axis: int, n: int, x: Interval, y: Interval) -> Facts:
