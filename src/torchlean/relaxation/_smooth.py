@@ -81,7 +81,7 @@ class Smooth(ElementwiseRule):
             for start, stop, convex in self.curve.pieces(bounds)
         ]
         # With one convex piece, the rest is concave: a tangent need only be held to the two ends.
-        has_one = sum(convex.astype(np.int8) for _, _, convex in pieces) == 1
+        has_one = np.asarray(sum(convex.astype(np.int8) for _, _, convex in pieces) == 1)
         first, last = self._points_of_tangency(sign, pieces, has_one, bounds, heights)
         default = np.clip(bounds.lower / 2 + bounds.upper / 2, first, last)
         slope, offset = self._tangent(sign, default, bounds, heights)
