@@ -17,8 +17,7 @@ from models import graph, mlp, mlp_model, model, node, prop, random_layers, vnnl
 import torchlean as tl
 from torchlean.formats._onnx import parse_onnx
 from torchlean.ir._property import property_digest
-from torchlean.lean._scalars import Scalars
-from torchlean.ops._kind import Kind
+from torchlean.lean._scalars import ScalarKind, Scalars
 from torchlean.relaxation._lowering import lower
 
 ROOT = Path(__file__).parents[2]
@@ -58,12 +57,12 @@ def outputs_of(serialised, points):
 def run_exactly(network, point):
     values = []
     for kind, operands, terms in network.nodes:
-        if kind in (Kind.SUM, Kind.EXACT):
+        if kind in (ScalarKind.SUM, ScalarKind.EXACT):
             values.append(sum(Fraction(weight) * values[source] for weight, _, source in terms))
-        elif kind in (Kind.RELU, Kind.MAX):
-            values.append(max([values[i] for i in operands] + [0] * (kind == Kind.RELU)))
+        elif kind in (ScalarKind.RELU, ScalarKind.MAX):
+            values.append(max([values[i] for i in operands] + [0] * (kind == ScalarKind.RELU)))
         else:
-            values.append(Fraction(point[operands[0]]) if kind == Kind.INPUT else 1)
+            values.append(Fraction(point[operands[0]]) if kind == ScalarKind.INPUT else 1)
     output = network.program.output
     return values[network.first[output] :][: network.program.steps[output].size]
 
@@ -75,13 +74,17 @@ def test_the_exported_network_computes_what_onnxruntime_does(name):
     points = np.float32(np.random.default_rng(1).normal(size=(3, 32)))
     ours = np.array([run_exactly(network, point.tolist()) for point in points], float)
     np.testing.assert_allclose(ours, outputs_of(serialised, points), atol=1e-5)
-    assert any(item.kind == Kind.MAX for item in network.nodes) == (name == "max pool")
+    assert any(item.kind == ScalarKind.MAX for item in network.nodes) == (name == "max pool")
 
 
 def test_what_rounds_is_exported_as_rounding():
     nodes = [node("Neg", "x", "a"), node("Div", "a three", "b"), node("Add", "b x")]
     network = Scalars(lower(graph(nodes, (1,), {"three": [3.0]}), "float32"))
-    assert [item.kind for item in network.nodes[2:]] == [Kind.EXACT, Kind.SUM, Kind.SUM]
+    assert [item.kind for item in network.nodes[2:]] == [
+        ScalarKind.EXACT,
+        ScalarKind.SUM,
+        ScalarKind.SUM,
+    ]
     ((weight, drift, _),) = network.nodes[3].terms
     assert (weight, weight + drift) == (Fraction(1, 3), float(np.float32(1 / 3)))
 
