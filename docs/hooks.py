@@ -39,7 +39,9 @@ class PublicSurface(griffe.Extension):
         from surface import MODULES, RETURNED
 
         modules = [pkg.modules_collection[module.__name__] for module in MODULES]
-        pkg.exports = [name for name in MODULES[0].__all__ if name not in pkg.modules]
+        for documented, module in zip(modules, MODULES, strict=True):
+            if documented.exports is None:  # it imports its names lazily
+                documented.exports = [n for n in module.__all__ if n not in documented.modules]
         found = [module[str(name)] for module in modules for name in module.exports]
         public = {item.canonical_path for item in found}
         for kind in (item.final_target for item in found if item.is_class):
