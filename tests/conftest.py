@@ -124,6 +124,22 @@ def impatient(monkeypatch):
     monkeypatch.setattr("torchlean.search._solver._ROBUST_SECONDS", 0)
 
 
+@pytest.fixture
+def busy_workers(monkeypatch):
+    """Workers start at once, are waited for, and get a share of even a small job."""
+    from torchlean._pool import WorkerPool
+
+    ready = WorkerPool._ready_workers
+
+    def patient(pool):
+        ready(pool)
+        return [worker for worker in pool._workers or [] if not worker._started.exception()]
+
+    monkeypatch.setattr("torchlean._pool._SOLO_SECONDS", 0)
+    monkeypatch.setattr("torchlean._pool._MOST_PORTIONS", 10**6)
+    monkeypatch.setattr(WorkerPool, "_ready_workers", patient)
+
+
 @pytest.fixture(scope="session")
 def prepared_folder(tmp_path_factory):
     from workspace import prepare_data

@@ -16,7 +16,7 @@ from workspace import output, refusal, torchlean
 import torchlean as tl
 from torchlean import _deadline, _memory, _meter
 from torchlean._budget import Budget
-from torchlean._pool import WorkerPool, available_cores
+from torchlean._pool import available_cores
 from torchlean._worker import Worker
 from torchlean.ops._execute import run_float32
 
@@ -128,9 +128,9 @@ def test_many_workers_become_as_many_as_fit(workers):
 
 
 @pytest.fixture
-def killed(monkeypatch):
-    """Workers are waited for, and the first to get a task is killed."""
-    victims, submit, ready = [], Worker.submit, WorkerPool._ready_workers
+def killed(monkeypatch, busy_workers):
+    """The first worker to get a task is killed."""
+    victims, submit = [], Worker.submit
 
     def fatal(worker, function, *arguments):
         if not victims and hasattr(worker, "_started"):
@@ -138,14 +138,7 @@ def killed(monkeypatch):
             os.kill(worker.pid, signal.SIGKILL)
         return submit(worker, function, *arguments)
 
-    def patient(pool):
-        ready(pool)
-        return [worker for worker in pool._workers or [] if not worker._started.exception()]
-
-    monkeypatch.setattr("torchlean._pool._SOLO_SECONDS", 0)
-    monkeypatch.setattr("torchlean._pool._MOST_PORTIONS", 10**6)
     monkeypatch.setattr(Worker, "submit", fatal)
-    monkeypatch.setattr(WorkerPool, "_ready_workers", patient)
     return victims
 
 

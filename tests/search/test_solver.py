@@ -9,7 +9,6 @@ from models import mlp, mlp_model, prop, random_layers, vnnlib
 from oracle import meets_assertions, run_onnx
 
 import torchlean as tl
-from torchlean._pool import WorkerPool
 from torchlean._worker import Worker
 from torchlean.checker._judge import Judge
 from torchlean.formats._vnnlib import parse_vnnlib
@@ -119,22 +118,14 @@ def test_a_hard_region_does_not_hide_a_needle_in_another():
     assert 0.7 < result.witness.inputs[0] < 0.7002
 
 
-def test_workers_share_the_search_and_the_check(monkeypatch):
-    sent = set()
-    submit, ready = Worker.submit, WorkerPool._ready_workers
+def test_workers_share_the_search_and_the_check(monkeypatch, busy_workers):
+    sent, submit = set(), Worker.submit
 
     def spy(worker, function, *arguments):
         sent.add(getattr(function, "func", function).__name__)
         return submit(worker, function, *arguments)
 
-    def patient(pool):
-        ready(pool)
-        return [worker for worker in pool._workers or [] if not worker._started.result()]
-
-    monkeypatch.setattr("torchlean._pool._SOLO_SECONDS", 0)
-    monkeypatch.setattr("torchlean._pool._MOST_PORTIONS", 10**6)
     monkeypatch.setattr(Worker, "submit", spy)
-    monkeypatch.setattr(WorkerPool, "_ready_workers", patient)
     decide(random_layers(0, (5, 14, 14, 1)), [0], 1e-3, workers=3, attack=False)
     assert {"expand", "_visit"} <= sent
 
