@@ -163,10 +163,18 @@ class Function:
     def leave(self) -> None:
         self.do(f"ret void\nunreached{next(self._numbers)}:")
 
-    def text(self) -> str:
+    @property
+    def declarations(self) -> list[str]:
+        return list(self._declared)
+
+    def definition(self, name: str, result: str, is_public: bool, *ending: str) -> str:
         width = f'"min-legal-vector-width"="{8 * host().vector_bytes}"'
-        head = f"define void @ENTRY({self._parameters}) nounwind {width} {{"
-        return "\n".join([*self._declared, head, *self._entry, *self._lines, "ret void\n}"])
+        head = f"{result} @{name}({self._parameters}) nounwind {width}"
+        linkage = "" if is_public else "internal "
+        return "\n".join([f"define {linkage}{head} {{", *self._entry, *self._lines, *ending, "}"])
+
+    def text(self) -> str:
+        return "\n".join([*self._declared, self.definition("ENTRY", "void", True, "ret void")])
 
     def compile(self) -> int:
         """The address of its machine code, which lasts as long as the process."""
@@ -179,11 +187,13 @@ def target() -> tuple[Any, ...]:
     return host(), binding.get_process_triple(), binding.llvm_version_info
 
 
-def optimized(text: str, name: str) -> bytes:
+def optimized(text: str, name: str, vectorize: bool = True) -> bytes:
     """An object file, after all of LLVM's passes. They change no rounding."""
     with _COMPILING:
         machine, module = _compiler()[0], _parsed(text, name)
-        options = binding.PipelineTuningOptions(speed_level=3)
+        options = binding.PipelineTuningOptions(speed_level=3 if vectorize else 1)
+        if not vectorize:
+            options.loop_vectorization = options.loop_unrolling = False
         builder = binding.create_pass_builder(machine, options)
         builder.getModulePassManager().run(module, builder)
         return bytes(machine.emit_object(module))
@@ -191,11 +201,15 @@ def optimized(text: str, name: str) -> bytes:
 
 def link(code: bytes, name: str) -> int:
     """The address of a function in an object file."""
+    return link_all(code, [name])[0]
+
+
+def link_all(code: bytes, names: list[str]) -> list[int]:
     with _COMPILING:
         engine = _compiler()[1]
         engine.add_object_file(binding.ObjectFileRef.from_data(code))
         engine.finalize_object()
-        return int(engine.get_function_address(name))
+        return [int(engine.get_function_address(name)) for name in names]
 
 
 @cache

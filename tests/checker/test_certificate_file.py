@@ -37,7 +37,7 @@ def test_it_survives_saving_loading_and_gzip(saved):
 @pytest.mark.parametrize(
     ("header", "message"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"semantics": "float16"}, "float16"),
         ({"format": "pt"}, "another kind"),
     ],

@@ -14,10 +14,12 @@ from torchlean._types import Array, Semantics
 from torchlean.formats._container import pack, unpack
 
 KIND = "certificate"
-VERSION = 1
+VERSION = 2
 
 LEAF = -1
-LOWER_BOUND, UPPER_BOUND, REFUTATION = range(3)
+LOWER_BOUND, UPPER_BOUND, REFUTATION, CLIP = range(4)
+BACKWARD, FORWARD, INHERITED, IN_CONE = 1, 2, 4, 8
+"""The flags of `node.tighten`."""
 HINT_KINDS = ("slope", "multiplier", "weight")
 
 _CLAIM_TYPES: dict[str, type] = {
@@ -60,7 +62,13 @@ class Certificate(Displayed):
             "graph": self._graph_digest,
             "property": self._property_digest,
         }
-        write_bytes(path, pack(KIND, VERSION, self._tables, header))
+        write_bytes(path, pack(KIND, self._version, self._tables, header))
+
+    @property
+    def _version(self) -> int:
+        """The oldest that can hold it."""
+        tighten, kind = self._tables["node.tighten"], self._tables["claim.kind"]
+        return 2 if (tighten > BACKWARD).any() or (kind == CLIP).any() else 1
 
 
 def read_certificate(path: FilePath) -> Certificate:
@@ -71,6 +79,8 @@ def read_certificate(path: FilePath) -> Certificate:
             raise InputError(f"a certificate with unknown semantics {header.get('semantics')!r}")
         if set(tables) != set(TABLE_TYPES):
             raise InputError("a damaged certificate: its tables are not those of the format")
+    if header["version"] == 1:  # there, any value but 0 meant BACKWARD
+        tables["node.tighten"] = tables["node.tighten"].astype(bool).astype(np.uint8)
     semantics = cast(Semantics, header["semantics"])
     return Certificate(semantics, str(header.get("graph")), str(header.get("property")), tables)
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +30,8 @@ class Goal(Resident):
         clauses = [clause or (_ALWAYS,) for region in regions for clause in region.clauses]
         self.owner = np.arange(len(regions)).repeat([len(region.clauses) for region in regions])
         """The region of each clause. A case never has a clause of another region open."""
+        self.clauses = np.bincount(self.owner)
+        """How many each region has."""
         self.first_clause = np.searchsorted(self.owner, np.arange(len(regions)))
         numbers: dict[Constraint, int] = {}
         reserve(8 * len(clauses) * max(map(len, clauses)))
@@ -50,6 +53,13 @@ class Goal(Resident):
         step = Step(rule, tuple(sources.values()), (len(self.constraints),))
         self.program = replace(network, steps=(*network.steps, step))
         self.last = len(network.steps)
+
+    @cached_property
+    def cone(self) -> list[Array]:
+        """For each step, a mask of the elements that the constraints may depend on."""
+        from torchlean.relaxation._cone import reached
+
+        return reached(self.program, self.last)
 
     def enclose(self, boxes: Boxes, budget: Budget) -> BoundPass:
         """Bound every constraint over each box, with no hints."""
@@ -109,7 +119,7 @@ class _Comparisons(Affine):
                 tables[side][:, position, number] = [float(part) for part in coefficient]
         bounds = np.array([list(map(float, item.bound)) for item in ticking(constraints)], dtype)
         parts = [
-            Product(weights=values, roundings=0, input_shape=(1, len(values)))
+            Product(weights=values, roundings=0, input_shape=(1, len(values))).compacted()
             for values, _ in tables.values()
         ]
         super().__init__(parts, [Bias(-bounds[:, 0])], len(constraints), dtype)

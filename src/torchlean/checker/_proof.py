@@ -7,7 +7,12 @@ import numpy as np
 
 from torchlean._types import Array
 from torchlean.checker._certificate import (
+    BACKWARD,
+    CLIP,
+    FORWARD,
     HINT_KINDS,
+    IN_CONE,
+    INHERITED,
     LEAF,
     REFUTATION,
     TABLE_TYPES,
@@ -32,7 +37,7 @@ class Excerpt(NamedTuple):
     """What a certificate says at some nodes. Its claims count nodes within the excerpt."""
 
     is_root: Array
-    tighten: Array
+    backward: Array
     split: Array
     point: Array
     first_half: Array
@@ -63,9 +68,17 @@ class Proof:
             self._tables[f"node.{k}"][nodes] for k in ("tighten", "split", "point")
         )
         claims = self._claims.take(index).at(owner)
-        return Excerpt(
-            nodes < self._regions, tighten != 0, split, point, self._first_half[nodes], claims
-        )
+        is_root, backward = nodes < self._regions, tighten & BACKWARD != 0
+        return Excerpt(is_root, backward, split, point, self._first_half[nodes], claims)
+
+    def methods(self, nodes: Array) -> Array:
+        """Nodes that are bounded together must agree in these flags."""
+        flags: Array = self._tables["node.tighten"][nodes] & (FORWARD | INHERITED | IN_CONE)
+        return flags
+
+    @property
+    def inherits(self) -> bool:
+        return bool((self._tables["node.tighten"] & INHERITED).any())
 
     def _columns(self, *names: str) -> list[Array]:
         columns = [self._tables[name] for name in names]
@@ -73,7 +86,9 @@ class Proof:
         return columns
 
     def _read_tree(self) -> Array:
-        split, _, _ = self._columns("node.split", "node.point", "node.tighten")
+        split, _, tighten = self._columns("node.split", "node.point", "node.tighten")
+        _require(tighten < 2 * IN_CONE, "a node is bounded by no known method")
+        _require(tighten[: self._regions] & INHERITED == 0, "a root has nothing to inherit")
         inner = np.flatnonzero(split != LEAF)
         complete = len(split) == self._regions + 2 * len(inner)
         _require(complete, "the tree has missing or surplus nodes")
@@ -88,8 +103,8 @@ class Proof:
         node, kind, target, *_ = self._columns("claim.node", "claim.kind", "claim.target", *counts)
         _require((node >= 0) & (node < len(self._first_half)), "a claim belongs to no node")
         _require(np.diff(node) >= 0, "the claims are not in the order of their nodes")
-        _require(kind <= REFUTATION, "a claim is of no known kind")
-        self._require_splittable(target[kind != REFUTATION], "a tightened bound")
+        _require(kind <= CLIP, "a claim is of no known kind")
+        self._require_splittable(target[kind < REFUTATION], "a tightened bound")
         return np.searchsorted(node, np.arange(len(self._first_half) + 1))
 
     def _validate_hints(self, kind: str) -> None:

@@ -1,5 +1,6 @@
 """Replaying a certificate: the one place from which a verdict is `unsat`."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,14 +10,25 @@ import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._types import Array
-from torchlean.checker._certificate import LEAF, REFUTATION, UPPER_BOUND, Certificate, Claims
+from torchlean.checker._certificate import (
+    CLIP,
+    FORWARD,
+    IN_CONE,
+    INHERITED,
+    LEAF,
+    REFUTATION,
+    UPPER_BOUND,
+    Certificate,
+    Claims,
+)
+from torchlean.checker._clipping import clipped, clips
 from torchlean.checker._goal import Goal, grouped
 from torchlean.checker._proof import Excerpt, Malformed, Proof, read_hints, read_weights
 from torchlean.ir._graph import Graph, graph_digest
 from torchlean.ir._property import Property, property_digest
 from torchlean.relaxation._boxes import Boxes, Sides
 from torchlean.relaxation._lowering import lower
-from torchlean.relaxation._pass import BoundPass, both_sides, scatter
+from torchlean.relaxation._pass import BoundPass, Inheritance, both_sides, scatter
 from torchlean.relaxation._program import Program
 
 _BATCH_ELEMENTS = 200_000
@@ -105,15 +117,44 @@ def batch_size(goal: Goal, budget: Budget) -> int:
     return budget.plan.fitting(case_bytes(program), wanted)
 
 
-def _replay_trees(
-    goal: Goal, proof: Proof, root: int, budget: Budget, every_leaf: bool
-) -> tuple[bool, list[Cases]]:
-    size = batch_size(goal, budget)
-    stack = [Cases.roots(goal, root)]
+class _Method(NamedTuple):
+    """How a batch of nodes is bounded."""
 
-    def take() -> tuple[Cases, Excerpt] | None:
-        batches: list[Cases] = []
-        room = budget.pool.portion(sum(len(cases.nodes) for cases in stack), size)
+    flags: int
+    inherited: Inheritance | None
+
+
+class _Visit(NamedTuple):
+    closed: int
+    halves: Cases
+    failed: Cases
+    """Leaves with an open clause."""
+    roots: dict[int, Inheritance]
+    """By region."""
+
+
+class _Waiting:
+    """The cases yet to be visited, in a stack for each method."""
+
+    def __init__(self, goal: Goal, proof: Proof) -> None:
+        self._goal, self._proof = goal, proof
+        self._stacks: defaultdict[_Method, list[Cases]] = defaultdict(list)
+        self.counts: Counter[_Method] = Counter()
+        self.roots: dict[int, Inheritance] = {}
+
+    def push(self, cases: Cases) -> None:
+        flags = self._proof.methods(cases.nodes)
+        region = np.where(flags & INHERITED, self._goal.region_of(cases.open), -1)
+        for own_flags, own_region in sorted({*zip(flags.tolist(), region.tolist(), strict=True)}):
+            index = np.flatnonzero((flags == own_flags) & (region == own_region))
+            method = _Method(own_flags, self.roots[own_region] if own_region >= 0 else None)
+            self._stacks[method].append(cases if len(index) == len(flags) else cases.take(index))
+            self.counts[method] += len(index)
+
+    def pop(self, room: int) -> tuple[_Method, Cases]:
+        """The newest of the fullest stack, which keeps all of them short."""
+        ((method, _),) = self.counts.most_common(1)
+        stack, batches = self._stacks[method], []
         while stack and room:
             top = stack.pop()
             if len(top.nodes) > room:
@@ -121,57 +162,85 @@ def _replay_trees(
                 top = top.take(np.arange(room))
             batches.append(top)
             room -= len(top.nodes)
-        if not batches:
+            self.counts[method] -= len(top.nodes)
+        return method, Cases.joined(batches)
+
+
+def _replay_trees(
+    goal: Goal, proof: Proof, root: int, budget: Budget, every_leaf: bool
+) -> tuple[bool, list[Cases]]:
+    size, waiting = batch_size(goal, budget), _Waiting(goal, proof)
+    waiting.push(Cases.roots(goal, root))
+
+    def take() -> tuple[_Method, Cases, Excerpt] | None:
+        if not waiting.counts.total():
             return None
-        cases = Cases.joined(batches)
-        return cases, proof.excerpt(cases.nodes)
+        method, cases = waiting.pop(budget.pool.portion(waiting.counts.total(), size))
+        return method, cases, proof.excerpt(cases.nodes)
 
     # Acceptance rests on counting the cases closed, not on the absence of a failure.
     outstanding, refused = len(goal.regions), []
-    for closed, halves, failed in budget.pool.drain(take, partial(_visit, goal, budget)):
-        outstanding += len(halves.nodes) // 2 - closed
-        if len(halves.nodes):
-            stack.append(halves)
-        if len(failed.nodes):
-            refused.append(failed)
+    for visit in budget.pool.drain(take, partial(_visit, goal, budget, proof.inherits)):
+        outstanding += len(visit.halves.nodes) // 2 - visit.closed
+        waiting.roots |= visit.roots
+        waiting.push(visit.halves)
+        if len(visit.failed.nodes):
+            refused.append(visit.failed)
             if not every_leaf:
                 break
     return outstanding == 0, refused
 
 
-def _visit(goal: Goal, budget: Budget, task: tuple[Cases, Excerpt]) -> tuple[int, Cases, Cases]:
-    """The number of cases closed, the halves of those that split, and the leaves that fail."""
-    cases, said = task
+def _visit(
+    goal: Goal, budget: Budget, keep_roots: bool, task: tuple[_Method, Cases, Excerpt]
+) -> _Visit:
+    (flags, inherited), cases, said = task
     program, claims = goal.program, said.claims
-    refutes = claims.kind == REFUTATION
-    claimed_step, _ = program.locate(claims.target)
+    claimed_step = np.where(claims.kind < REFUTATION, program.locate(claims.target)[0], -1)
 
-    bounds = BoundPass(program, cases.boxes, budget)
+    forward = bool(flags & FORWARD)
+    bounds = BoundPass(program, cases.boxes, budget, forward=forward, inherited=inherited)
     for step in bounds.sweep():
-        bounds.tighten(step, both_sides(bounds.loose(step) & said.tighten[:, None]))
-        here = np.flatnonzero(~refutes & (claimed_step == step))
-        tighten_as_claimed(bounds, step, claims.take(here))
-
-    still_open = cases.open & ~bounds.empty[:, None]
-    still_open &= ~goal.refuted_exactly(bounds, still_open & said.is_root[:, None])
-    region = goal.region_of(cases.open)
-    for listed in _in_chunks(bounds, claims, refutes):
-        box, clause = listed.node, goal.first_clause[region[listed.node]] + listed.target
-        clauses = np.bincount(goal.owner)[region[box]]
-        weights = read_weights(listed, clauses, goal.members.shape[1])
-        # Where a clause is met, no sum of its constraints with weights ≥ 0 is positive.
-        objective = scatter(goal.members[clause], weights, len(goal.constraints))
-        holds = bounds.backward(goal.last, box, objective, read_hints(listed, program)).bound > 0
-        still_open[box[holds], clause[holds]] = False
+        if said.backward.any():
+            wanted = said.backward[:, None] & (goal.cone[step] if flags & IN_CONE else True)
+            bounds.tighten(step, both_sides(bounds.loose(step) & wanted))
+        if (here := claimed_step == step).any():
+            tighten_as_claimed(bounds, step, claims.take(np.flatnonzero(here)))
+    boxes, still_open = _refute(goal, bounds, cases, said)
 
     closed = ~still_open.any(1)
     inner = np.flatnonzero(~closed & (said.split != LEAF))
     halves = Cases(
         (said.first_half[inner, None] + [0, 1]).ravel(),
-        bounds.boxes().take(inner).halved(*program.locate(said.split[inner]), said.point[inner]),
+        boxes.take(inner).halved(*program.locate(said.split[inner]), said.point[inner]),
         still_open[inner].repeat(2, axis=0),
     )
-    return int(closed.sum()), halves, cases.take(np.flatnonzero(~closed & (said.split == LEAF)))
+    failed = cases.take(np.flatnonzero(~closed & (said.split == LEAF)))
+    roots = inner[said.is_root[inner] & keep_roots].tolist()
+    region = goal.region_of(cases.open).tolist()
+    return _Visit(
+        int(closed.sum()), halves, failed, {region[box]: bounds.inheritance(box) for box in roots}
+    )
+
+
+def _refute(goal: Goal, bounds: BoundPass, cases: Cases, said: Excerpt) -> tuple[Boxes, Array]:
+    """What is left of each case: its bounds and its open clauses."""
+    still_open = cases.open & ~bounds.empty[:, None]
+    still_open &= ~goal.refuted_exactly(bounds, still_open & said.is_root[:, None])
+    region, boxes, clipping = goal.region_of(cases.open), bounds.boxes(), []
+    for listed in _in_chunks(bounds, said.claims, said.claims.kind >= REFUTATION):
+        box, clause = listed.node, goal.first_clause[region[listed.node]] + listed.target
+        weights = read_weights(listed, goal.clauses[region[box]], goal.members.shape[1])
+        # Where a clause is met, no sum of its constraints with weights ≥ 0 is positive.
+        objective = scatter(goal.members[clause], weights, len(goal.constraints))
+        found = bounds.backward(goal.last, box, objective, read_hints(listed, goal.program))
+        holds = found.bound > 0
+        still_open[box[holds], clause[holds]] = False
+        if (asked := listed.kind == CLIP).any():
+            clipping.append(clips(bounds, box, clause, found).take(asked))
+    if clipping:
+        boxes.bounds[0], still_open = clipped(boxes.bounds[0], still_open, clipping)
+    return boxes, still_open
 
 
 def tighten_as_claimed(bounds: BoundPass, step: int, claims: Claims) -> None:

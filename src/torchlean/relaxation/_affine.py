@@ -24,6 +24,8 @@ class Bias(NamedTuple):
 class Affine(Rule):
     """Σ parts[i](input i) + Σ biases, with all the terms of one element added in any order."""
 
+    is_steady = True
+
     def __init__(
         self,
         parts: Sequence[LinearMap],

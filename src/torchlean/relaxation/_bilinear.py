@@ -34,7 +34,7 @@ class Bilinear(Rule):
     s·ξζ ≥ t·(s·ξ + ζ) − 1. Where x and y are one element, ξ² ≥ 2tξ − t² as well.
     """
 
-    nonlinear = True
+    nonlinear = is_steady = True
 
     def __init__(self, left: Pick, right: Pick, same_input: bool) -> None:
         self.picks = left, right

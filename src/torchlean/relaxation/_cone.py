@@ -77,6 +77,18 @@ def cone_of(program: Program, last: int, elements: Array) -> tuple[Program, list
     return replace(program, steps=tuple(narrowed)), kept
 
 
+def reached(program: Program, last: int) -> list[Array]:
+    """For each step, a mask of the elements that step `last` may depend on."""
+    steps = program.steps[: last + 1]
+    wanted = [np.full(step.size, index == last) for index, step in enumerate(steps)]
+    for index in range(last, 0, -1):
+        if wanted[index].any():
+            found = steps[index].rule.restricted(np.flatnonzero(wanted[index]))
+            for place, source in enumerate(steps[index].sources):
+                wanted[source][found[2][place] if found else slice(None)] = True
+    return wanted
+
+
 def tiles(step: Step, elements: Array) -> Iterator[Array]:
     """Indices into `elements`, in groups that lie close together on the step's last two axes."""
     height, width = (1, 1, *step.shape)[-2:]

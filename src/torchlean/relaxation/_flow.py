@@ -57,6 +57,8 @@ class Flow(Value):
 class Settled(ElementwiseRule):
     """The identity on its one input. `enclose` also gets the intervals of the context."""
 
+    is_steady = True
+
     def __init__(self, knowledge: Knowledge, shape: Shape, context: Sequence[Shape]) -> None:
         self._knowledge, self._shape = knowledge, shape
         self._context = [(1,) * (len(shape) - len(own)) + own for own in context]

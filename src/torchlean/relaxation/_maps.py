@@ -14,6 +14,7 @@ from torchlean.ir._interval import Interval
 from torchlean.ops._shapes import numbered
 
 _MOST_COPIED = 2**18  # BLAS reads a larger matrix as fast through a transposed view
+_SPARSE_FROM, _SPARSE_SHARE = 2**16, 1 / 30  # weights, and the share of them that is not zero
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -206,6 +207,28 @@ class Product(LinearMap):
     swap_output: bool = False
 
     is_dot = True
+
+    def compacted(self) -> LinearMap:
+        """The same map, without its zeros if it is large and has little else."""
+        if not self._is_of_a_vector or self.weights.size < _SPARSE_FROM:
+            return self
+        if not 0 < np.count_nonzero(self.weights) < _SPARSE_SHARE * self.weights.size:
+            return self
+        from torchlean.relaxation._sparse import Sparse
+
+        return Sparse.of(self)
+
+    def restricted(self, outputs: Array) -> tuple[LinearMap, Array, Array] | None:
+        if not self._is_of_a_vector:
+            return None
+        columns = self.weights[:, outputs]
+        inputs = np.flatnonzero(columns.any(1))
+        part = replace(self, weights=columns[inputs], input_shape=(1, len(inputs)))
+        return (part, outputs, inputs) if len(inputs) else None
+
+    @property
+    def _is_of_a_vector(self) -> bool:
+        return self.weights.ndim == 2 and math.prod(self.input_shape[:-1]) == 1
 
     @cached_property
     def _output_shape(self) -> Shape:

@@ -6,15 +6,16 @@ the envelope. The exact run and every float32 run are runs of that program.
 
 import copy
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from torchlean._budget import Budget
-from torchlean._types import Array
+from torchlean._types import Array, Resident
 from torchlean.ir._interval import Interval
 from torchlean.relaxation._boxes import Boxes, Sides, narrowed, pick, rows
-from torchlean.relaxation._program import Program
+from torchlean.relaxation._program import Program, Step
 from torchlean.relaxation._rule import Entries, Tables
 
 # Enough rows for BLAS to be busy, and few enough for the cache.
@@ -39,10 +40,28 @@ class Backward(NamedTuple):
     """The coefficients that arrived at the input, and at every step if asked for."""
 
 
+@dataclass(frozen=True, eq=False)
+class Inheritance(Resident):
+    """What a pass found in one box. It holds in every box inside that."""
+
+    bounds: list[Interval]
+    slack: list[Array]
+    finite: bool
+
+
 class BoundPass:
-    def __init__(self, program: Program, boxes: Boxes, budget: Budget) -> None:
+    def __init__(
+        self,
+        program: Program,
+        boxes: Boxes,
+        budget: Budget,
+        *,
+        forward: bool = False,
+        inherited: Inheritance | None = None,
+    ) -> None:
+        """With `forward`, intervals are narrowed by forward bounds; `inherited` replaces both."""
         self.program, self.count, self.budget = program, boxes.count, budget
-        self._known = boxes.bounds
+        self._known, self._inherited = boxes.bounds, inherited
         self._ahead: BoundPass | None = None
         self.kept: list[Array] | None = None
         """In a pass over a cone, the elements of each step that it holds."""
@@ -50,44 +69,39 @@ class BoundPass:
         self.tables: list[Tables] = []
         self.slack: list[Array] = []
         """For each step, its envelope with the allowance for the pass's own rounding."""
-        self.finite = np.ones(boxes.count, bool)
+        self.finite = np.full(boxes.count, inherited is None or inherited.finite)
         """Boxes in which no step so far can overflow. Nothing is concluded in the others."""
         self.empty = np.zeros(boxes.count, bool)
         """Boxes that no run passes through."""
+        self.forms = None
+        if forward and inherited is None:
+            from torchlean.relaxation._forward import ForwardBounds
+
+            self.forms = ForwardBounds(program, boxes.bounds[0], boxes.count)
 
     def sweep(self) -> Iterator[int]:
         """Enclose each step in turn, pausing at each nonlinearity's argument for tightening."""
         for index in range(len(self.program.steps)):
             self.budget.meter.tick()
-            self._enclose(index)
+            self._append(index)
             if index and index in self.program.splittable:
                 yield index
             lower, upper = self.bounds[index]
             self.empty |= self.finite & (lower > upper).any(1)
 
-    def _enclose(self, index: int) -> None:
-        program, step = self.program, self.program.steps[index]
+    def _append(self, index: int) -> None:
+        step, inherited = self.program.steps[index], self._inherited
         if index == 0:
-            # The input is its centre, with its radius for an envelope.
-            bounds = self._known[0]
-            scale = bounds.magnitude()
-            tables: Tables = ((bounds.lower + bounds.upper) / 2,)
-            radius = (bounds.upper - bounds.lower) / 2
-            slack = radius + program.allowance * scale
+            bounds, tables, slack = self._input()
         else:
-            inputs = [self.bounds[source] for source in step.sources]
-            context = [self.bounds[source] for source in step.context]
-            rounding = program.rounding and step.rounds
-            bounds, scale, error = step.rule.enclose([*inputs, *context], rounding)
-            tables = step.rule.relax(inputs)
-            E = 0.0 if error is None else error
-            scale = scale + E
-            # docs/guarantees.md, "The checker's own rounding"
-            own_rounding = program.allowance * scale
-            slack = E + own_rounding + program.arithmetic.absolute
-            if error is not None:
-                bounds = Interval(bounds.lower - slack, bounds.upper + slack)
-        self.finite &= (scale < program.arithmetic.limit).all(1)
+            tables = step.rule.relax([self.bounds[source] for source in step.sources])
+            if inherited is None:
+                bounds, slack = self._enclosed(step)
+            else:
+                bounds = inherited.bounds[index]
+                slack = inherited.slack[index] if step.rule.is_steady else self._enclosed(step)[1]
+            if self.forms is not None:
+                bounds = self.forms.advance(index, tables, slack, bounds)
         if not self.finite.all():
             valid = self.finite[:, None]
             bounds = Interval(
@@ -99,6 +113,37 @@ class BoundPass:
         self.bounds.append(bounds)
         self.tables.append(tables)
         self.slack.append(slack)
+
+    def _input(self) -> tuple[Interval, Tables, Array]:
+        """It is its centre, with its radius for an envelope."""
+        bounds = self._known[0]
+        scale = bounds.magnitude()
+        self.finite &= (scale < self.program.arithmetic.limit).all(1)
+        centre, radius = (bounds.lower + bounds.upper) / 2, (bounds.upper - bounds.lower) / 2
+        return bounds, (centre,), radius + self.program.allowance * scale
+
+    def _enclosed(self, step: Step) -> tuple[Interval, Array]:
+        """Its interval and its slack."""
+        program = self.program
+        inputs = [self.bounds[source] for source in (*step.sources, *step.context)]
+        bounds, scale, error = step.rule.enclose(inputs, program.rounding and step.rounds)
+        E = 0.0 if error is None else error
+        scale = scale + E
+        self.finite &= (scale < program.arithmetic.limit).all(1)
+        # docs/guarantees.md, "The checker's own rounding"
+        own_rounding = program.allowance * scale
+        slack = E + own_rounding + program.arithmetic.absolute
+        if error is not None:
+            bounds = Interval(bounds.lower - slack, bounds.upper + slack)
+        return bounds, slack
+
+    def inheritance(self, box: int) -> Inheritance:
+        at = np.array([box])
+        return Inheritance(
+            [Interval(rows(lower, at), rows(upper, at)) for lower, upper in self.bounds],
+            [rows(slack, at) for slack in self.slack],
+            bool(self.finite[box]),
+        )
 
     def boxes(self) -> Boxes:
         return Boxes(self.count, {step: self.bounds[step] for step in self.program.splittable})

@@ -102,4 +102,4 @@ def _matrix_map(
         swap_input=swap_left,
         swap_output=mirrored,
     )
-    return part, None
+    return part.compacted(), None

@@ -92,6 +92,10 @@ class Program:
         return frozenset(found)
 
     @cached_property
+    def last_reader(self) -> dict[int, int]:
+        return {source: index for index, step in enumerate(self.steps) for source in step.sources}
+
+    @cached_property
     def width(self) -> int:
         return sum(step.size for step in self.steps)
 

@@ -30,7 +30,7 @@ def relu_chord(bounds: Interval) -> tuple[Array, Array]:
 class ReluRule(ElementwiseRule):
     """slope·x ≤ relu(x) for any slope in [0, 1], and relu(x) ≤ chord·x + intercept in bounds."""
 
-    nonlinear = True
+    nonlinear = is_steady = True
     keeps_positive = True
 
     def enclose(self, inputs: Sequence[Interval], rounding: bool) -> Enclosure:

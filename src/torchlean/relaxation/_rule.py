@@ -61,6 +61,8 @@ class Rule(ABC, Resident):
     nonlinear = False
     """If so, its inputs' bounds are worth tightening and splitting, and it takes slopes."""
     is_identity = False
+    is_steady = False
+    """The `scale` of a box serves for every box inside it."""
     is_local = False
     """Each element of an image that it makes depends on a small window of its input."""
     extra_terms = 0

@@ -8,7 +8,7 @@ import numpy as np
 from torchlean._budget import Budget
 from torchlean._meter import reserve
 from torchlean._types import Array
-from torchlean.checker._certificate import REFUTATION, Claims
+from torchlean.checker._certificate import BACKWARD, REFUTATION, Claims
 from torchlean.checker._goal import Goal
 from torchlean.checker._replay import Cases
 from torchlean.relaxation._boxes import rows
@@ -25,7 +25,8 @@ from torchlean.search._tree import claims_of
 
 
 class Expansion(NamedTuple):
-    tightened: Array
+    nodes: Array
+    flags: int
     claims: Claims
     share: float
     """Of the tree that was closed, counting a node at depth d as 2⁻ᵈ."""
@@ -82,7 +83,8 @@ class _Round:
             cases=Cases(nodes, bounds.boxes(), still_open), memory=self._memory.take(failed)
         )
         return Expansion(
-            nodes if self._effort.tighten else nodes[:0],
+            nodes,
+            BACKWARD * self._effort.tighten,
             claims.at(nodes[claims.node]),
             float(np.exp2(-batch.depth[~still_open.any(1)]).sum()),
             after.take(box[worst]),

@@ -96,7 +96,7 @@ class Prover:
                 yield found.leads
             if not found.left or effort is self._strategy.root[-1]:
                 break
-            self.tree.record(found.tightened, found.claims)
+            self.tree.record(found.nodes, found.flags, found.claims)
             self.tree.forget(roots.nodes[is_left])
             self.share += found.share
             roots = roots.take(np.flatnonzero(is_left))
@@ -126,7 +126,7 @@ class Prover:
         return fresh_batch(self._goal, cases, with_cuts=not self._strategy.below.split_inputs)
 
     def _absorb(self, found: Expansion) -> None:
-        self.tree.record(found.tightened, found.claims)
+        self.tree.record(found.nodes, found.flags, found.claims)
         self.share += found.share
         self.stuck |= not found.splits.possible.all()
         splitting = np.flatnonzero(found.splits.possible)

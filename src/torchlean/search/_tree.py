@@ -42,7 +42,7 @@ def claims_of(
     for step, multipliers in batch.hints.multipliers.items():
         add("multiplier", multipliers, step, multipliers.value != 0)
     row, place = np.nonzero(batch.weights)
-    add("weight", Entries(row, place, batch.weights[row, place]), None, kind[row] == REFUTATION)
+    add("weight", Entries(row, place, batch.weights[row, place]), None, kind[row] >= REFUTATION)
 
     tables = {
         "claim.node": batch.box[chosen],
@@ -72,11 +72,12 @@ class Tree:
         self.roots = self.size = roots
         self.nbytes = 0
         self._splits: list[_Splits] = []
-        self._tightened: list[Array] = []
+        self._flags: list[tuple[Array, int]] = []
         self._claims: list[Claims] = []
 
-    def record(self, tightened: Array, claims: Claims) -> None:
-        self._tightened.append(tightened)
+    def record(self, nodes: Array, flags: int, claims: Claims) -> None:
+        """`flags` say how the nodes were bounded."""
+        self._flags.append((nodes, flags))
         self._claims.append(claims)
         self.nbytes += sum(table.nbytes for table in claims.tables.values())
 
@@ -99,7 +100,7 @@ class Tree:
 
     def forget(self, leaves: Array) -> None:
         """Drop what these leaves claimed, so that they can be tried again."""
-        self._tightened = [nodes[~np.isin(nodes, leaves)] for nodes in self._tightened]
+        self._flags = [(nodes[~np.isin(nodes, leaves)], flags) for nodes, flags in self._flags]
         self._claims = [
             part.take(np.flatnonzero(~np.isin(part.node, leaves))) for part in self._claims
         ]
@@ -116,15 +117,15 @@ def lay_out(trees: Sequence[Tree]) -> Layout:
     sizes = np.array([tree.size for tree in trees])
     offsets = np.cumsum(sizes) - sizes
     split, point = np.full(sizes.sum(), LEAF), np.zeros(sizes.sum())
-    first_half, tighten = np.zeros_like(split), np.zeros(len(split), bool)
+    first_half, tighten = np.zeros_like(split), np.zeros(len(split), np.uint8)
     claims = []
     for tree, offset in zip(trees, offsets, strict=True):
         for splits in tree._splits:
             at = splits.node + offset
             split[at], point[at] = splits.position, splits.point
             first_half[at] = splits.first_half + offset
-        for nodes in tree._tightened:
-            tighten[nodes + offset] = True
+        for nodes, flags in tree._flags:
+            tighten[nodes + offset] = flags
         claims += [part.at(part.node + offset) for part in tree._claims]
 
     levels = [np.concatenate([o + np.arange(t.roots) for t, o in zip(trees, offsets, strict=True)])]
