@@ -52,7 +52,7 @@ def problem(model: Graph | FilePath, prop: Property | FilePath) -> tuple[Graph, 
     graph = given_graph(model)
     unsafe = given_or_read(prop, Property, read_vnnlib)
     with naming(prop):
-        unsafe = unsafe._for_model(graph)
+        graph, unsafe = unsafe._posed(graph)
         require_fit(graph, unsafe)
     return graph, unsafe
 

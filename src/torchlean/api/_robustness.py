@@ -32,11 +32,11 @@ class AnyClassCount(Property):
         self._box, self._label = box, label
         self._last_classes: int | None = None
 
-    def _for_model(self, graph: Graph) -> Property:
+    def _posed(self, graph: Graph) -> tuple[Graph, Property]:
         fitted = keeps_label(self._box, self._label, class_count(graph))
         if graph.input_size == self.input_size:
             self._last_classes = fitted.output_size
-        return fitted
+        return graph, fitted
 
     @property
     def output_size(self) -> int:

@@ -37,6 +37,12 @@ class Judge:
         return outcome
 
     def submit_point(self, region: int, point: Array) -> Witness | None:
-        witness = self._witnesses.replay(self.prop._regions[region], point)
-        self._witness = witness or self._witness
+        if (where := self.prop._regions[region]).ball is None:
+            witness = self._witnesses.replay(where, point)
+        else:
+            from torchlean.checker._ball_witness import replay_in_ball
+
+            witness = replay_in_ball(self._witnesses, where, point)
+        if witness is not None:
+            self._witness = self.prop._shown(witness)
         return witness

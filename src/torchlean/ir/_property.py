@@ -7,12 +7,15 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, TypeAlias
 
 from torchlean._errors import InputError
 from torchlean._meter import tick, ticking
 from torchlean.floats._rounding import BINARY32
 from torchlean.ir._graph import Graph
+
+if TYPE_CHECKING:
+    from torchlean.ir._ball import Ball
 
 
 class Constant(NamedTuple):
@@ -96,11 +99,14 @@ class Region(NamedTuple):
     clauses: tuple[Clause, ...]
     reach: tuple[tuple[int, bool, Fraction], ...] = ()
     """Ends that rounding their literals moves outward: the input, whether upper, and to where."""
+    ball: "Ball | None" = None
+    """If there is one, the region is only that part of the box which lies in it."""
 
     def crossed_input(self) -> int | None:
         """An input whose lower bound exceeds its upper one, which makes the box empty."""
         pairs = enumerate(zip(ticking(self.lower), self.upper, strict=True))
-        return next((index for index, (low, high) in pairs if low > high), None)
+        # The ends of a fixed input are often one object, and fractions are slow to compare.
+        return next((i for i, (low, high) in pairs if low is not high and low > high), None)
 
     def excluded(self, ends: Ends) -> bool:
         """Whether every clause has a constraint that fails for all values between the `ends`."""
@@ -143,9 +149,13 @@ class Property:
         )
         object.__setattr__(self, "_regions", tuple(merged))
 
-    def _for_model(self, graph: Graph) -> "Property":
-        """One that fits any number of outputs becomes the plain property for this graph."""
-        return self
+    def _posed(self, model: Graph) -> tuple[Graph, "Property"]:
+        """What the checker is asked about this model. A threat may add nodes before it."""
+        return model, self
+
+    def _shown(self, witness: Any) -> Any:
+        """A confirmed witness, in the terms in which the question was asked."""
+        return witness
 
     def _known_by(self, digest: str) -> Self:
         """The same property, which certificates name by the digest of its nominal drifts."""
@@ -164,6 +174,10 @@ class Property:
             raise InputError(f"a region needs bounds for exactly {self.input_size} inputs")
         if not region.clauses:
             raise InputError("a region needs at least one clause")
+        if region.ball is not None:
+            region.ball.require_fit(region.lower, region.upper)
+            if len(self._regions) > 1:
+                raise InputError("a property with a ball can have no other region")
 
     def _validate_constraint(self, constraint: Constraint) -> None:
         sizes = {"X": self.input_size, "Y": self.output_size}
@@ -209,7 +223,7 @@ def _merged(alike: list[Region], constraints: list[Constraint], rank: dict[int, 
     ranked = {tuple(sorted({rank[id(constraint)] for constraint in clause})) for clause in clauses}
     spelled = tuple(tuple(map(constraints.__getitem__, ranks)) for ranks in ticking(sorted(ranked)))
     reach = sorted({end for region in alike for end in region.reach})
-    return Region(alike[0].lower, alike[0].upper, spelled, tuple(reach))
+    return Region(alike[0].lower, alike[0].upper, spelled, tuple(reach), alike[0].ball)
 
 
 def require_fit(graph: Graph, prop: Property) -> None:
@@ -226,8 +240,13 @@ def property_digest(prop: Property) -> str:
     if prop._digest:
         return prop._digest
     digest = hashlib.sha256(f"{prop.input_size} {prop.output_size}\n".encode())
+    texts: dict[int, str] = {}  # by id: regions share most of their ends
     for region in prop._regions:
-        digest.update(f"box {' '.join(map(str, ticking(region.lower + region.upper)))}\n".encode())
+        ends = ticking(region.lower + region.upper)
+        box = " ".join([texts.get(id(end)) or texts.setdefault(id(end), str(end)) for end in ends])
+        digest.update(f"box {box}\n".encode())
+        if region.ball is not None:
+            digest.update(f"{region.ball.text()}\n".encode())
         for clause in region.clauses:
             lines = ["clause"]
             for terms, bound, strict in ticking(clause):

@@ -1,0 +1,79 @@
+"""The signs that a program's real outputs have everywhere, found without any rounding.
+
+A linear bound has an allowance for its own rounding, so it cannot show that a slope which is 0 in
+some places is never negative. Sums and products of numbers with known signs can.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from torchlean._meter import ticking
+from torchlean._types import Array
+from torchlean.ir._interval import Interval
+from torchlean.relaxation._affine import Affine
+from torchlean.relaxation._bilinear import Bilinear
+from torchlean.relaxation._flow import Facts, Settled
+from torchlean.relaxation._gate import Gate
+from torchlean.relaxation._program import Program, Step
+from torchlean.relaxation._relu import ReluRule
+from torchlean.relaxation._rewiring import Rewiring
+
+
+class _Signs(NamedTuple):
+    """(1, elements): where a value may be negative, and where it may be positive."""
+
+    negative: Array
+    positive: Array
+
+
+def with_signs(program: Program) -> Program:
+    if program.rounding:
+        return program
+    signs: list[_Signs] = []
+    wiring = Rewiring(program)
+    for step in ticking(program.steps):
+        signs.append(_of_step(step, [signs[s] for s in step.sources]) if signs else _either(step))
+        wiring.copy(step)
+    negative, positive = signs[program.output]
+    image = Interval(np.where(negative[0], -np.inf, 0), np.where(positive[0], np.inf, 0))
+    shape = (program.steps[program.output].size,)
+    known = Step(Settled(partial(Facts, image), shape, []), (program.output,), shape)
+    wiring.stand_ins[program.output] = wiring.add(known)
+    return wiring.finish()
+
+
+def _either(step: Step) -> _Signs:
+    return _Signs(*np.ones((2, 1, step.size), bool))
+
+
+def _of_step(step: Step, inputs: list[_Signs]) -> _Signs:
+    rule = step.rule
+    if type(rule) is Affine:
+        return _of_sum(rule, inputs)
+    if type(rule) is ReluRule:
+        return _Signs(np.zeros((1, step.size), bool), inputs[0].positive)
+    if type(rule) is Gate:
+        # The value may be a constant, which `values` then returns as it is.
+        negative, positive = (side.astype(np.float64) for side in inputs[0])
+        return _Signs(rule.values(-negative) < 0, rule.values(positive) > 0)
+    if type(rule) is Bilinear:
+        x, y = (_Signs(*map(p.values, each)) for p, each in zip(rule.picks, inputs, strict=True))
+        opposed = (x.negative & y.positive) | (x.positive & y.negative)
+        alike = (x.negative & y.negative) | (x.positive & y.positive)
+        return _Signs(opposed & ~rule.square, alike)
+    return _either(step)
+
+
+def _of_sum(rule: Affine, inputs: list[_Signs]) -> _Signs:
+    """It counts the terms of each sign. A sum of zeros and ones is 0 only if all are."""
+    negative, positive = np.zeros((2, 1, rule.size), bool)
+    for bias in rule.biases:
+        negative, positive = negative | (bias.value < 0), positive | (bias.value > 0)
+    for part, signs in zip(rule.parts, inputs, strict=True):
+        keeps, flips = (part.weights > 0).astype(rule.dtype), (part.weights < 0).astype(rule.dtype)
+        below, above = (side.astype(rule.dtype) for side in signs)
+        negative = negative | (part.apply(below, keeps) + part.apply(above, flips) > 0)
+        positive = positive | (part.apply(above, keeps) + part.apply(below, flips) > 0)
+    return _Signs(negative, positive)
