@@ -23,12 +23,17 @@ _COMPUTED_FIELDS = {"inputs", "attributes"}
 
 def write_graph(graph: Graph, path: FilePath) -> None:
     with located(path):
-        entries = [_entry(graph, index) for index in range(len(graph.nodes))]
-        tables = {str(index): as_pairs(value) for index, value in graph.values.items()}
-        header = {"nodes": entries, "outputs": graph.outputs, **_digests(graph)}
-        _rebuilt(tables, header)  # so that no file is written that cannot be read
+        data = packed_graph(graph)
+    write_bytes(path, data)
+
+
+def packed_graph(graph: Graph) -> bytes:
+    entries = [_entry(graph, index) for index in range(len(graph.nodes))]
+    tables = {str(index): as_pairs(value) for index, value in graph.values.items()}
+    header = {"nodes": entries, "outputs": graph.outputs, **_digests(graph)}
+    _rebuilt(tables, header)  # so that no file is written that cannot be read
     # Only notes need the second version, so earlier releases can read any other graph.
-    write_bytes(path, pack(KIND, VERSION if "notes" in header else 1, tables, header))
+    return pack(KIND, VERSION if "notes" in header else 1, tables, header)
 
 
 def _digests(graph: Graph) -> dict[str, str]:
@@ -49,7 +54,11 @@ def _entry(graph: Graph, index: int) -> dict[str, Any]:
 def read_graph(path: FilePath) -> Graph:
     data = read_bytes(path)
     with located(path):
-        return _rebuilt(*unpack(KIND, VERSION, data))
+        return unpacked_graph(data)
+
+
+def unpacked_graph(data: bytes) -> Graph:
+    return _rebuilt(*unpack(KIND, VERSION, data))
 
 
 def _rebuilt(tables: Mapping[str, Array], header: Mapping[str, Any]) -> Graph:

@@ -81,6 +81,9 @@ def read_query(path: FilePath, models: Mapping[str, Path] | Path) -> Query:
             results = builder.inline(graphs[name], [fed[i.name] for i in network.having("input")])
             named = zip(network.having("output", "hidden"), results, strict=True)
             outputs |= {item.name: Symbol(builder, index) for item, index in named}
+        if len(networks) == 2 and outputs:
+            last = next(reversed(outputs))
+            outputs[last] = outputs[last]._op("note_twins")
         graph, prop = terms.finish(outputs)
     return Query(graph, prop, semantics, declarations, terms.places)
 

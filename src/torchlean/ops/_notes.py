@@ -70,6 +70,20 @@ class Uncovered(Note):
     bounded_as = Kind.UNCOVERED
 
 
+class Twins(Note):
+    """The graph holds two networks whose neurons match: bound their differences too."""
+
+    name = f"{NOTE}twins"
+    bounded_as, rational = Kind.SAME_IF_FINITE, True
+
+
+class Signs(Note):
+    """The outputs may be exactly 0: work out their signs too."""
+
+    name = f"{NOTE}signs"
+    bounded_as, rational = Kind.SAME_IF_FINITE, True
+
+
 class KeptNan(Note):
     """NaN wherever the second operand is."""
 

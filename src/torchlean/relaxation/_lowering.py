@@ -1,6 +1,7 @@
 """From a graph to the steps of a program."""
 
 import math
+import pkgutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -22,14 +23,27 @@ from torchlean.relaxation._rule import STEP_BYTES, Rule
 from torchlean.storage._scalars import BOOL, FLOAT32, DType, is_discrete
 
 _ONLY_MASKS = "an infinite value is supported only as a fixed mask on the scores of a softmax"
+_METHODS = {"note_twins": "_twins:paired", "note_signs": "_exact_signs:with_signs"}
+"""Notes that ask for more steps, and where each is served."""
 
 
 def lower(graph: Graph, semantics: Semantics, arithmetic: Arithmetic = RIGOROUS) -> Program:
+    program, _ = lower_with_holders(graph, semantics, arithmetic)
+    for method in sorted(_METHODS.keys() & {node.op for node in graph.nodes}):
+        program = pkgutil.resolve_name(f"{__package__}.{_METHODS[method]}")(program)
+    return program
+
+
+def lower_with_holders(
+    graph: Graph, semantics: Semantics, arithmetic: Arithmetic = RIGOROUS
+) -> tuple[Program, list[int]]:
+    """Also the step that holds each node's value, or -1 if none does."""
     require_subnormals()
     _require_finite_float32(graph)
     if sum(map(_positions, graph.nodes)) > MAX_BOUNDED_ELEMENTS:
         raise InputError(f"it computes over {MAX_BOUNDED_ELEMENTS:,} values, too many to bound")
-    return _Lowering(graph, arithmetic.dtype).program(semantics, arithmetic)
+    lowering = _Lowering(graph, arithmetic.dtype)
+    return lowering.program(semantics, arithmetic), lowering.holders
 
 
 def require_subnormals() -> None:
@@ -155,6 +169,8 @@ class _Lowering:
             )
             for step in map(self._steps.__getitem__, ticking(live))
         )
+        held = (f.step >= 0 and f.step not in self._absorbed and f.masked is None for f in flows)
+        self.holders = [new(f.step) if own else -1 for f, own in zip(flows, held, strict=True)]
         return Program(tuple(steps), new(output), semantics, arithmetic)
 
     def _node(self, node: Node, operands: list[_Flow], position: int) -> _Flow:

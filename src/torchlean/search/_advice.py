@@ -5,6 +5,7 @@ A mistake here can cost a proof, but cannot make a false one.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -29,6 +30,7 @@ _ADVISERS: dict[type[Rule], type["Advice[Any]"]] = {}
 
 def advice(rule: Rule) -> "Advice[Any]":
     if type(rule) not in _ADVISERS:
+        import_module(f"{__package__}._further_advice")
         known = next(kind for kind in type(rule).__mro__ if kind in _ADVISERS)
         _ADVISERS[type(rule)] = _ADVISERS[known]
     return _ADVISERS[type(rule)](rule)
