@@ -1,5 +1,6 @@
 """Compiled kernels give the bits of each op's plain meaning, however they are fused and split."""
 
+import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import pytest
 
 import torchlean as tl
 from torchlean import _llvm
-from torchlean.backends._native import _loops, _matmul
+from torchlean.backends._native import _engine, _loops, _matmul
 from torchlean.ops._execute import run_nodes
 from torchlean.runtime._replay import Replay
 
@@ -212,3 +213,49 @@ def test_convolutions_read_their_windows_in_place(seed, monkeypatch):
         return x._op("conv", weight, groups=groups, **geometry).square().sum()
 
     assert_plain_bits(tl.value_and_grad(loss, (0, 1)), x, weight)
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_strided_convolutions_of_whole_batches(seed, monkeypatch):
+    monkeypatch.setenv("TORCHLEAN_NUM_THREADS", str(1 + seed % 3))
+    random, rank, groups = np.random.default_rng(seed), 1 + seed % 3, 1 + seed // 7
+
+    def each(low, high):
+        return tuple(random.integers(low, high, rank).tolist())
+
+    padding = tuple(zip(each(0, 1 + seed % 2 * 2), each(0, 1 + seed % 2), strict=True))
+    geometry = {"stride": each(2, 4), "dilation": each(1, 3), "padding": padding}
+    x = rough(random, (8, 16, 11)[seed // 3], 8, *each(5, 30 // rank))
+    weight, bias = rough(random, 6, 8 // groups, *each(1, 4)), rough(random, 6)
+
+    def loss(x, weight, bias):
+        return x._op("conv", weight, bias, groups=groups, **geometry).square().sum()
+
+    assert_plain_bits(tl.value_and_grad(loss, (0, 1, 2)), x, weight, bias)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_transposed_copies(threads, dtype, monkeypatch):
+    monkeypatch.setenv("TORCHLEAN_NUM_THREADS", str(threads))
+
+    def copies(x):
+        turned = [x.permute(axes) for axes in itertools.permutations(range(3))]
+        return *turned, x[::-2, 1:].T, x[0].T, tl.cat([x.T, x.T], 1)
+
+    assert_plain_bits(copies, rough(np.random.default_rng(0), 17, 131, 67).astype(dtype))
+
+
+def test_an_eager_op_keeps_its_bits_once_it_is_compiled(monkeypatch):
+    def everything(a, b):
+        unary = a.exp(), a.tanh(), a.sqrt(), a.relu(), a.abs(), a.expand(12, 12).T, a[::-1]
+        binary = a + b, a / b, a < b, a.where(a == b, b), a.maximum(b), a @ b
+        return [bits(item.numpy()) for item in (*unary, *binary, a.to("float64"), a.to("bool"))]
+
+    operands = tl.tensor(EDGES[:, None]), tl.tensor(EDGES[None])
+    first, compiled, compile_call = everything(*operands), [], _engine.compile_call
+    monkeypatch.setattr(_engine, "compile_call", lambda *a: compiled.append(a) or compile_call(*a))
+    for _ in range(300):
+        everything(*operands)
+    assert len(compiled) >= 10
+    assert everything(*operands) == first

@@ -30,7 +30,7 @@ OPTIMIZERS = [
 @pytest.mark.parametrize("optimizer", OPTIMIZERS, ids=lambda item: type(item).__name__)
 def test_both_modes_give_the_same_bits(optimizer):
     eager, graph = (trainer(optimizer=optimizer, execution=m, clip_grad_norm=0.5) for m in MODES)
-    assert eager.fit(X, Y, steps=5, batch_size=8) == graph.fit(X, Y, steps=5, batch_size=8)
+    assert eager.fit(X, Y, steps=7, batch_size=8) == graph.fit(X, Y, steps=7, batch_size=8)
     assert bits(eager.model) == bits(graph.model)
 
 

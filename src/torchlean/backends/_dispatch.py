@@ -1,14 +1,15 @@
 """Running an op or a graph under the current profile, or on the device that holds its operands."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Shape
 from torchlean.backends._maintained import profile
-from torchlean.backends._native._engine import compile_native, run_native
+from torchlean.backends._native._engine import compile_native, op_kernel, run_native
 from torchlean.backends._plan import Plan
 from torchlean.backends._profile import CURRENT, DEFAULT
 from torchlean.backends._report import REPORT, announce
@@ -17,7 +18,44 @@ from torchlean.floats._float import is_format
 from torchlean.ir._graph import Graph
 from torchlean.ops._op import Attributes, Op
 from torchlean.storage._scalars import DType, type_name
-from torchlean.storage._storage import Storage, adopt
+from torchlean.storage._storage import Packed, Storage, adopt
+
+Prepared: TypeAlias = Callable[[Sequence[Storage], Attributes], Storage]
+
+
+def is_plain_route() -> bool:
+    """Whether the reference provider runs every op, and nobody is told."""
+    return CURRENT.get() is DEFAULT and REPORT.get() is None
+
+
+def prepare_op(
+    op: Op,
+    shapes: tuple[Shape, ...],
+    dtypes: tuple[DType, ...],
+    attributes: Attributes,
+    dtype: DType,
+) -> Prepared:
+    """`run_op`, with what the usual case needs worked out once."""
+
+    def anywhere(operands: Sequence[Storage], attributes: Attributes) -> Storage:
+        return run_op(op, operands, shapes, attributes, dtype)
+
+    if op.name not in DEFAULT.capsules or any(isinstance(t, type) for t in (*dtypes, dtype)):
+        return anywhere
+    is_free = op.name in DEFAULT.free
+    kernel = op_kernel(op, shapes, dtypes, tuple(attributes.items()), ()).run
+
+    def usually_here(operands: Sequence[Storage], attributes: Attributes) -> Storage:
+        arrays = []
+        for operand in operands:
+            if type(operand) is not Packed:
+                return anywhere(operands, attributes)
+            arrays.append(operand._elements())
+        if not is_plain_route():
+            return anywhere(operands, attributes)
+        return operands[0] if is_free else adopt(kernel(arrays, attributes), dtype)
+
+    return usually_here
 
 
 def run_op(

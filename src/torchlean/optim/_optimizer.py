@@ -78,6 +78,11 @@ class Optimizer(ABC):
     def _update(self, value: Tensor, grad: Tensor, slots: Slots, scalars: list[Tensor]) -> Tensor:
         """The parameter's next value. It replaces the entries of `slots` with theirs."""
 
+    def _is_ours(self) -> bool:
+        """Whether an update runs none of the user's code, which might read values or keep state."""
+        hooks = (value for name, value in vars(self).items() if name != "lr")
+        return type(self).__module__.startswith("torchlean.") and not any(map(callable, hooks))
+
     def _rate(self, step: int) -> float:
         if not callable(self.lr):
             return self.lr

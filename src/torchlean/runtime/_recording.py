@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from torchlean.ops._op import Op, Use
+from torchlean.ops._op import Attributes, Op, Use
 from torchlean.storage._scalars import DType
 
 
@@ -19,6 +19,9 @@ class Follower(Recorder, Protocol):
     """A tape."""
 
     def follows(self, operands: Sequence[Any], result: DType) -> bool: ...
+
+    def instead(self, op: Op, operands: Sequence[Any], attributes: Attributes) -> Any:
+        """The result by other ops, if it would rather follow those; or None."""
 
     def reading(self, tensor: Any, /) -> None: ...
 

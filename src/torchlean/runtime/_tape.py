@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchlean._errors import InputError
-from torchlean.ops._op import Op, Use
+from torchlean.ops._op import Attributes, Op, Use
 from torchlean.ops._shapes import broadcast
 from torchlean.runtime._functions import zeros
 from torchlean.runtime._tensor import Tensor
@@ -12,8 +12,6 @@ from torchlean.storage._scalars import DType, is_discrete, type_name
 
 class Tape:
     """The ops that depend on `inputs`, in order. Tensors are told apart by identity."""
-
-    stops_at_detach = True
 
     def __init__(self, primals: Sequence[Tensor]) -> None:
         for primal in primals:
@@ -27,10 +25,13 @@ class Tape:
         return not self._followed.isdisjoint(map(id, operands)) and not is_discrete(result)
 
     def record(self, op: Op, use: Use[Tensor]) -> None:
-        if op.detaches and self.stops_at_detach:
+        if op.detaches:
             return
         self.entries.append((op, use))
         self._followed.add(id(use.result))
+
+    def instead(self, op: Op, operands: Sequence[Tensor], attributes: Attributes) -> Tensor | None:
+        return None if op.has_vjp else op.expand(operands, attributes)
 
     def reading(self, value: Tensor) -> None:
         """Told when Python takes the numbers out of a tensor."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from torchlean._display import Displayed
 from torchlean._errors import InputError, located
 from torchlean._types import Array, Shape
 from torchlean.backends._capsule import names_device
-from torchlean.backends._dispatch import move, run_op
+from torchlean.backends._dispatch import Prepared, move, prepare_op
 from torchlean.ops._op import OPS, Op, Use
 from torchlean.ops._value import Value
 from torchlean.runtime._recording import LISTENERS
@@ -64,14 +64,13 @@ class Tensor(Value, Displayed):
 
     def _emit(self, op: str, operands: Sequence[Self], attributes: Mapping[str, Any]) -> Self:
         shapes, dtypes, storages = _unzipped(operands)
-        definition, shape, dtype = _outline(op, shapes, dtypes, *attributes.items())
+        definition, shape, dtype, run = _outline(op, shapes, dtypes, *attributes.items())
         tapes, tracer = LISTENERS.tapes, LISTENERS.tracer
         if tapes:
             tapes = tuple([tape for tape in tapes if tape.follows(operands, dtype)])
-            if tapes and not definition.has_vjp:
-                expanded = definition.expand(operands, attributes)
-                if expanded is not None:
-                    return expanded
+            for tape in reversed(tapes):
+                if (other := tape.instead(definition, operands, attributes)) is not None:
+                    return cast(Self, other)
         storage = None
         for given in storages:
             if given is None:
@@ -79,7 +78,7 @@ class Tensor(Value, Displayed):
                     raise Untraceable(_NO_VALUES)
                 break
         else:
-            storage = run_op(definition, storages, shapes, attributes, dtype)
+            storage = run(storages, attributes)
         result = type(self)(storage, shape, dtype)
         if tapes or tracer is not None:
             use: Use[Tensor] = Use(operands, attributes, result)
@@ -203,10 +202,11 @@ def _unzipped(operands: Sequence[Tensor]) -> Any:
 @lru_cache(maxsize=2048)
 def _outline(
     name: str, shapes: tuple[Shape, ...], dtypes: tuple[DType, ...], *attributes: tuple[str, Any]
-) -> tuple[Op, Shape, DType]:
-    op = OPS[name]
+) -> tuple[Op, Shape, DType, Prepared]:
+    op, named = OPS[name], dict(attributes)
     with located(name):
-        return op, op.shape(shapes, dict(attributes)), op.dtype(dtypes, dict(attributes))
+        shape, dtype = op.shape(shapes, named), op.dtype(dtypes, named)
+    return op, shape, dtype, prepare_op(op, shapes, dtypes, named, dtype)
 
 
 @lru_cache(maxsize=512, typed=True)

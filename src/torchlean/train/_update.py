@@ -9,6 +9,7 @@ from torchlean.optim._optimizer import Optimizer, clipped
 from torchlean.runtime._cell import Cell
 from torchlean.runtime._derivatives import value_and_grad
 from torchlean.runtime._functions import where, zeros
+from torchlean.runtime._fused import Fused
 from torchlean.runtime._recording import LISTENERS
 from torchlean.runtime._tensor import Tensor
 from torchlean.runtime._trees import leaves
@@ -30,6 +31,7 @@ class Update:
         self.slots: dict[Cell, dict[str, Cell]] = {}
         self._types: dict[Cell, DType] = {}
         self._sums: dict[Cell, Cell] = {}
+        self._advance = Fused(self._advanced) if optimizer._is_ours() else self._advanced
 
     def follow_model(self) -> bool:
         """Whether the parameters are others. A new or thawed one starts with a fresh state."""
@@ -90,12 +92,23 @@ class Update:
         return loss, leaves(grads)
 
     def _descend(self, grads: list[Tensor], coefficients: Tensor) -> None:
+        cells = [
+            self.counter,
+            *self.slots,
+            *(c for own in self.slots.values() for c in own.values()),
+        ]
+        new = self._advance([coefficients, *grads, *[cell.value for cell in cells]])
+        for cell, value in zip(cells, new, strict=True):
+            cell.value = value
+
+    def _advanced(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """The next counter, parameters and slots, from the coefficients, gradients and those."""
+        given = iter(inputs)
+        coefficients, grads = next(given), [next(given) for _ in self.slots]
+        counter, values = next(given), [next(given) for _ in self.slots]
+        slots = [{name: next(given) for name in own} for own in self.slots.values()]
         if self._max_norm is not None:
             grads = clipped(grads, self._max_norm)
-        slots = [{name: cell.value for name, cell in own.items()} for own in self.slots.values()]
-        new = self.optimizer._apply([cell.value for cell in self.slots], grads, slots, coefficients)
-        for (cell, own), value, values in zip(self.slots.items(), new, slots, strict=True):
-            cell.value = value
-            for name, slot in own.items():
-                slot.value = values[name]
-        self.counter.value += 1
+        new = self.optimizer._apply(values, grads, slots, coefficients)
+        kept = zip(self.slots.values(), slots, strict=True)
+        return [counter + 1, *new, *(found[name] for own, found in kept for name in own)]

@@ -9,7 +9,7 @@ from torchlean._llvm import address_of
 from torchlean._types import Array
 from torchlean.backends._native._kernel import Foreign
 from torchlean.backends._native._launches import Steps
-from torchlean.backends._native._memory import Address, Buffer, Launch, aligned
+from torchlean.backends._native._memory import Address, Buffer, Launch, allocator
 from torchlean.backends._native._pool import pool, thread_count
 from torchlean.backends._native._quantities import Quantities, Quantity
 from torchlean.backends._native._rows import STATUS_BLOCK
@@ -28,7 +28,7 @@ class Block(NamedTuple):
     dtype: np.dtype
 
     def allocate(self) -> Array:
-        return aligned(self.size, self.dtype)
+        return allocator(self.size, self.dtype)()
 
 
 _STATUS = Block(STATUS_BLOCK, 2, np.dtype(np.int64))
@@ -55,7 +55,7 @@ class Executable:
         terms = Quantities(graph, foreign)
         outputs = _distinct_outputs(terms, carried)
         self._threads = thread_count()
-        steps = Steps(terms.order, outputs, self._threads)
+        steps = Steps(terms, outputs, self._threads)
         self._fixed: list[Array] = [np.empty(0), np.empty(0)]
 
         def block(buffer: Buffer) -> Block:
@@ -91,6 +91,12 @@ class Executable:
                 status[0] = 0
                 require_in_range(np.array([index]), rows)
 
+    def only_table(self) -> "Table | None":
+        """If that is all there is to run, and it has no use for the status."""
+        may_fail = any(step.may_fail for level in self.schedule for step in level)
+        first, *others = self._stages
+        return first if isinstance(first, Table) and not others and not may_fail else None
+
     def _staged(self) -> list[Callable[[Frame], None]]:
         """Compiled steps are joined into one table until a Python function comes between."""
         stages: list[Callable[[Frame], None]] = []
@@ -122,7 +128,11 @@ class Table:
         self._threads = threads if shared > _WORTH_WAKING_CYCLES else 1
 
     def __call__(self, frame: Frame) -> None:
-        pool().run(self._address, len(self._rows), frame.address, self._threads)
+        self.run(frame.address)
+
+    def run(self, bases: int | bytes) -> None:
+        """Given the address of each block, or the address of those."""
+        pool().run(self._address, len(self._rows), bases, self._threads)
 
 
 def _distinct_outputs(terms: Quantities, carried: int) -> list[Quantity]:

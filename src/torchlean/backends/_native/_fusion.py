@@ -11,7 +11,9 @@ _CHEAP = 3
 """So many ops on one large operand cost less to repeat than to store."""
 
 
-def stored_terms(order: Sequence[Quantity], outputs: Sequence[Quantity]) -> set[Quantity]:
+def stored_terms(
+    order: Sequence[Quantity], outputs: Sequence[Quantity], kept: set[Quantity]
+) -> set[Quantity]:
     """`order` has operands before their readers."""
     stored, required = set(outputs), set(outputs)
     # A context is a loop, and the views through which it reads.
@@ -20,7 +22,7 @@ def stored_terms(order: Sequence[Quantity], outputs: Sequence[Quantity]) -> set[
     for term in reversed(order):
         if term not in stored and term not in contexts:
             continue
-        if term.role not in (VIEW, ELEMENTWISE) or depths[term] > _DEEPEST:
+        if term.role not in (VIEW, ELEMENTWISE) or depths[term] > _DEEPEST or term in kept:
             required.add(term)
             stored.add(term)
         elif term.role == ELEMENTWISE and (term in required or len(contexts[term]) > 1):

@@ -14,8 +14,16 @@ from torchlean.backends._native._loops import Expression, loop_step
 from torchlean.backends._native._matmul import matmul_step
 from torchlean.backends._native._memory import Buffer, Launch, View
 from torchlean.backends._native._panels import Matrix, strided_matrix, tabled_matrix
-from torchlean.backends._native._quantities import CALL, ELEMENTWISE, REDUCTION, VIEW, Quantity
+from torchlean.backends._native._quantities import (
+    CALL,
+    ELEMENTWISE,
+    REDUCTION,
+    VIEW,
+    Quantities,
+    Quantity,
+)
 from torchlean.backends._native._rows import rows_step
+from torchlean.backends._native._transpose import transpose_step
 from torchlean.ops._indexing import as_slices
 from torchlean.ops._op import OPS
 from torchlean.ops._windows import offsets
@@ -40,14 +48,12 @@ class _NoView(Exception):
 
 
 class Steps:
-    def __init__(
-        self, order: Sequence[Quantity], outputs: Sequence[Quantity], threads: int
-    ) -> None:
-        self._threads, self._stored = threads, stored_terms(order, outputs)
+    def __init__(self, terms: Quantities, outputs: Sequence[Quantity], threads: int) -> None:
+        self._threads, self._stored = threads, stored_terms(terms.order, outputs, set(terms.kept))
         self._buffers: dict[Quantity, Buffer] = {}
         groups: list[list[Launch]] = []
         # Readers first, since one may find that an operand has to be stored after all.
-        for term in reversed(order):
+        for term in reversed(terms.order):
             while term.operands and term in self._stored:
                 try:
                     groups.append(self._compute(term, self.whole(term)))
@@ -96,7 +102,9 @@ class Steps:
 
     def _loop(self, term: Quantity, expression: Expression, target: View) -> Launch:
         name = f"{term.op} {target.shape}, {len(expression.instructions)} instructions"
-        return loop_step(name, expression, target, self._threads)
+        is_copy = len(expression.instructions) == len(expression.views) == 1
+        turned = is_copy and transpose_step(name, expression.views[0], target, self._threads)
+        return turned or loop_step(name, expression, target, self._threads)
 
     def _copy(self, term: Quantity, target: View) -> Launch:
         expression = Expression()

@@ -5,7 +5,7 @@ Sizes, strides and constants are arguments: one compiled kernel serves many shap
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache
 from typing import NamedTuple
@@ -103,18 +103,24 @@ def loop_step(
         instructions, reduction, lanes(along), _steps(along), len(outer), len(reduced)
     )
     cycles = cycles_each(along) * math.prod(shape)
-    count = task_count(cycles, threads)
     units = [1] * len(outer) + [signature.lanes]
+    cut = nest_tasks(views, nest, units, task_count(cycles, threads))
+    tasks = [words + list(expression.literals) for words in cut]
+    reads = [view.buffer for view in expression.views]
+    return Launch(name, reads, target.buffer, _compiled(signature), tasks, cycles)
+
+
+def nest_tasks(
+    views: Sequence[View], nest: Sequence[Axis], units: Sequence[int], count: int
+) -> Iterator[list[int | Address]]:
+    """The words of about `count` tasks. One of the first axes is cut, at multiples of its unit."""
     split = max(range(len(units)), key=lambda at: min(nest[at].size // units[at], count))
-    tasks = []
     for start, length in shares(nest[split].size, count, units[split]):
         moved = zip(views, nest[split].strides, strict=True)
         words: list[int | Address] = [Address(v.buffer, v.offset + start * n) for v, n in moved]
         for at, axis in enumerate(nest):
             words += [length if at == split else axis.size, *axis.strides]
-        tasks.append(words + list(expression.literals))
-    reads = [view.buffer for view in expression.views]
-    return Launch(name, reads, target.buffer, _compiled(signature), tasks, cycles)
+        yield words
 
 
 def merged(axes: Sequence[Axis]) -> list[Axis]:

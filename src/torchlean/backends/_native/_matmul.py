@@ -99,13 +99,14 @@ class _Writer:
         with ExitStack() as loops:
             for count, strides in batch:
                 pointers = self._moved(pointers, loops.enter_context(code.loop(count)), strides)
+            # Depth is outermost, so all panels meet the same, cached, part of the left operand.
+            done = loops.enter_context(code.loop(depth, DEPTH))
+            pointers = self._moved(pointers, done, [left_step, right_step, "0"])
+            count = code.least(code.let(f"sub i64 {depth}, {done}"), DEPTH)
             column = loops.enter_context(code.loop(columns[0], tile.vectors * tile.lanes))
-            pointers = self._moved(pointers, column, columns[1])
+            left, right, target = self._moved(pointers, column, columns[1])
             remaining = code.let(f"sub i64 {columns[0]}, {column}")
             masks = [panel.mask(remaining, at * tile.lanes) for at in range(tile.vectors)]
-            done = loops.enter_context(code.loop(depth, DEPTH))
-            left, right, target = self._moved(pointers, done, [left_step, right_step, "0"])
-            count = code.least(code.let(f"sub i64 {depth}, {done}"), DEPTH)
             parts = [
                 code.at("i64", t, first) for t, first in zip(tables, (done, column), strict=False)
             ]
@@ -155,5 +156,11 @@ class _Writer:
                 product = code.let(f"fmul {vector} {factor}, {rights[at]}")
                 added = code.let(f"fadd {vector} {code.load(vector, total)}, {product}")
                 code.store(vector, added, total)
-        for _, at, total, place in cells:
-            self._panel.masked(place, masks[at], code.load(vector, total))
+        # On some processors a masked store costs as much as twenty plain ones.
+        is_whole = code.let(f"extractelement <{lanes} x i1> {masks[-1]}, i32 {lanes - 1}")
+        with code.when(is_whole):
+            for _, _, total, place in cells:
+                code.store(vector, code.load(vector, total), place)
+        with code.when(code.let(f"xor i1 {is_whole}, true")):
+            for _, at, total, place in cells:
+                self._panel.masked(place, masks[at], code.load(vector, total))

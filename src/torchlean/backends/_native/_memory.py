@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -75,6 +76,7 @@ class Launch:
     cycles: float = 0
     """A rough estimate."""
     call: Callable[[Sequence[Array]], None] | None = None
+    may_fail: bool = False
 
 
 def task_count(cycles: float, threads: int) -> int:
@@ -93,11 +95,13 @@ def shares(size: int, count: int, unit: int = 1) -> list[tuple[int, int]]:
     return [(cuts[part], cuts[part + 1] - cuts[part]) for part in range(count)]
 
 
-def aligned(size: int, dtype: np.dtype) -> Array:
+def allocator(size: int, dtype: np.dtype) -> Callable[[], Array]:
+    return partial(np.empty if size * dtype.itemsize < 1 << 14 else _aligned, size, dtype)
+
+
+def _aligned(size: int, dtype: np.dtype) -> Array:
     """A vector that straddles two cache lines costs two loads."""
     nbytes = size * dtype.itemsize
-    if nbytes < 1 << 14:
-        return np.empty(size, dtype)
     raw = np.empty(nbytes + ALIGNMENT, np.uint8)
     skipped = -address_of(raw) % ALIGNMENT
     return raw[skipped : skipped + nbytes].view(dtype)

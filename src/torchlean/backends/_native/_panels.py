@@ -13,6 +13,7 @@ import numpy as np
 from torchlean._llvm import Function, element, host
 from torchlean._types import Array
 from torchlean.backends._native._memory import Buffer, View
+from torchlean.backends._native._transpose import transposed_square
 
 DEPTH = 128
 """The rows of a panel, which should stay in the nearest cache."""
@@ -113,19 +114,13 @@ class Panel:
 
     def pack_transposed(self, corner: str, rows: Line, columns: Line) -> None:
         code, lanes, vector = self._code, self._lanes, self.vector
-        last, half = code.let(f"sub i64 {columns.length}, 1"), lanes // 2
+        last = code.let(f"sub i64 {columns.length}, 1")
         with code.loop(self._vectors) as at, code.loop(rows.length, lanes) as row:
             mask, first = self.mask(rows.length, row), code.let(f"mul i64 {at}, {lanes}")
             each = (code.least(code.let(f"add i64 {first}, {n}"), last) for n in range(lanes))
             square = [self._along(self._moved(corner, columns, n), rows, row, mask) for n in each]
-            # Interleaving the two halves log₂(lanes) times transposes a square.
-            low = [lane // 2 + lane % 2 * lanes for lane in range(lanes)]
-            high = [pick + half for pick in low]
-            for _ in range(half.bit_length()):
-                pairs = zip(square[:half], square[half:], strict=True)
-                square = [code.shuffle(vector, *pair, p) for pair in pairs for p in (low, high)]
             top = self.at(row, at)
-            for lane, value in enumerate(square):
+            for lane, value in enumerate(transposed_square(code, vector, square)):
                 code.store(vector, value, code.at(vector, top, lane * self._vectors))
 
     def _moved(self, pointer: str, line: Line, index: int | str) -> str:

@@ -1,11 +1,19 @@
 """Two ways to give a program its memory: kept between runs, or taken for one call."""
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
+from operator import attrgetter, call
 
+import numpy as np
+
+from torchlean._llvm import address_of
 from torchlean._types import Array
 from torchlean.backends._native._executable import Executable
+from torchlean.backends._native._memory import allocator
 from torchlean.backends._plan import Plan
 from torchlean.storage._storage import Storage, adopt
+
+_LAYOUT = attrgetter("size", "dtype", "flags.c_contiguous")
 
 
 class NativePlan(Plan):
@@ -52,14 +60,36 @@ class NativePlan(Plan):
         return [adopt(self._now.blocks[b.number].copy(), b.dtype) for b in self._state]
 
 
-def run_once(program: Executable, operands: Sequence[Array]) -> Array:
-    """For a program with one output. Several threads may do this at once."""
-    frame, (output,) = program.frame(), program.outputs
-    result = output.allocate()
-    frame.bind(output, result)
-    if program.scratch.size:
-        frame.bind(program.scratch, program.scratch.allocate())
-    for block, operand in zip(program.inputs, operands, strict=True):
-        frame.bind(block, operand)
-    program.run(frame)
-    return result
+def as_call(program: Executable) -> Callable[[Sequence[Array]], list[Array]]:
+    """Each call takes memory of its own, so several threads may make one at once."""
+    inputs, table = program.inputs, program.only_table()
+    blocks = [*program.outputs, program.scratch] if program.scratch.size else program.outputs
+    count = len(program.outputs)
+
+    def in_a_frame(operands: Sequence[Array]) -> list[Array]:
+        frame, made = program.frame(), [block.allocate() for block in blocks]
+        arrays = *map(np.ascontiguousarray, operands), *made
+        for block, array in zip((*inputs, *blocks), arrays, strict=True):
+            frame.bind(block, array)
+        program.run(frame)
+        return made[:count]
+
+    if table is None:
+        return in_a_frame
+    # Blocks are numbered status, scratch, inputs, outputs and constants.
+    pack = struct.Struct(f"2P{len(inputs) + count}P").pack
+    constants = program.frame().bases[2 + len(inputs) + count :].tobytes()
+    wanted = [(block.size, block.dtype, True) for block in inputs]
+    makers = [allocator(block.size, block.dtype) for block in blocks]
+
+    def directly(operands: Sequence[Array]) -> list[Array]:
+        """A frame would take longer than most small kernels do."""
+        if list(map(_LAYOUT, operands)) != wanted:
+            return in_a_frame(operands)
+        made = list(map(call, makers))
+        scratch = made.pop() if len(made) > count else None
+        spare = 0 if scratch is None else address_of(scratch)
+        table.run(pack(0, spare, *map(address_of, operands), *map(address_of, made)) + constants)
+        return made
+
+    return directly

@@ -40,7 +40,7 @@ class Pool:
         self._busy = threading.Lock()
         self._alarms: list[threading.Lock] = []
 
-    def run(self, table: int, count: int, bases: int, threads: int) -> None:
+    def run(self, table: int, count: int, bases: int | bytes, threads: int) -> None:
         """Alone, if the pool is at work for another caller."""
         if threads == 1 or not self._busy.acquire(blocking=False):
             _alone()(table, count, bases)
@@ -82,7 +82,8 @@ class _Runner(Function):
 
     def function(self, arity: int) -> Any:
         """ctypes lets go of the GIL while it runs."""
-        return ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * arity)(self.compile())
+        parameters = ctypes.c_void_p, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p
+        return ctypes.CFUNCTYPE(None, *parameters[:arity])(self.compile())
 
     def field(self, word: int) -> str:
         return self.at("i64", "%board", word)

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from torchlean._types import Array, Shape
+from torchlean.backends._native._convolutions import rearranged
 from torchlean.backends._native._instructions import is_elementwise, is_plain, is_reduction
 from torchlean.backends._native._kernel import Foreign, Kernel
 from torchlean.ir._graph import CONSTANT, INPUT, Graph
-from torchlean.ops._op import OPS, Attributes
+from torchlean.ops._op import OPS, Attributes, Op
 from torchlean.ops._pointwise import Pointwise
 from torchlean.ops._random import MIX_ROUNDS, mix
 from torchlean.ops._value import Value
@@ -68,6 +69,8 @@ class Quantity(Value):
 class Quantities:
     def __init__(self, graph: Graph, foreign: Foreign) -> None:
         self.order: list[Quantity] = []
+        self.kept: list[Quantity] = []
+        """Those that get memory of their own, if they are needed at all."""
         self._foreign = dict(foreign)
         self._known: dict[Any, Quantity] = {}
         made: list[Quantity] = []
@@ -92,6 +95,10 @@ class Quantities:
         """A term of its own, even if it has an equal."""
         return self._primitive("detach", [term], {})
 
+    def _stored(self, term: Quantity) -> Quantity:
+        self.kept.append(term.detach())
+        return self.kept[-1]
+
     def apply(self, op: str, operands: Sequence[Quantity], attributes: Attributes) -> Quantity:
         key = op, tuple(map(id, operands)), tuple(sorted(attributes.items()))
         if key not in self._known:
@@ -102,7 +109,9 @@ class Quantities:
         if op not in self._foreign:
             if op == "uniform":
                 return _uniform(operands[0], attributes["shape"])
-            expanded = _OPS[op].expand(operands, attributes)
+            expanded = None if self._foreign else rearranged(op, operands, attributes, self._stored)
+            if expanded is None:
+                expanded = _OPS[op].expand(operands, attributes)
             if expanded is not None:
                 return expanded
         term = self._primitive(op, operands, attributes)
@@ -121,6 +130,15 @@ class Quantities:
         term.kernel = self._foreign.get(op, term.kernel)
         term.role = CALL if op in self._foreign else _role(term)
         return term
+
+
+def has_kernel(op: Op, dtypes: Sequence[np.dtype], attributes: Attributes) -> bool:
+    """Whether a primitive would be compiled, for any values of its operands."""
+    source, result = dtypes[0], op.dtype(dtypes, attributes)
+    if op.name.startswith("shift") or not (isinstance(result, np.dtype) and is_plain(result)):
+        return False
+    is_own = op.name in _VIEWS or source.kind in _OWN_KERNELS.get(op.name, "")
+    return is_own or is_elementwise(op.name, source, result)
 
 
 def _role(term: Quantity) -> str:

@@ -20,7 +20,8 @@ def rows_step(op: str, values: View, indices: View, target: View) -> Launch:
     words += [*indices.shape, *table.shape[1:]]
     code = _compiled(op, values.buffer.dtype, indices.buffer.dtype)
     reads = [values.buffer, indices.buffer]
-    return Launch(op, reads, target.buffer, code, [words], float(np.prod(listed.shape)))
+    cycles = float(np.prod(listed.shape))
+    return Launch(op, reads, target.buffer, code, [words], cycles, may_fail=True)
 
 
 @cache
