@@ -16,6 +16,13 @@ import torchlean as tl
 from torchlean import nn, optim
 
 
+def read_images(path):
+    """Channels first, from 0 to 1."""
+    with np.load(path) as archive:
+        x, y = np.float32(archive["images"] / 255), archive["labels"].astype(np.int64)
+    return (x[:, None] if x.ndim == 3 else x.transpose(0, 3, 1, 2).copy()), y
+
+
 def digits(options):
     from sklearn.datasets import load_digits
 

@@ -1,4 +1,4 @@
-"""The models that train_step.py times. Each is written once, for either library's `nn`."""
+"""The models that the training benchmarks use. Each is written once, for either library's `nn`."""
 
 import numpy as np
 
@@ -51,6 +51,17 @@ def gpt(nn, functional, width=128, heads=4, context=64, vocabulary=256):
             return self.body(self.tokens(x) + self.places.weight).reshape(-1, vocabulary)
 
     return Model()
+
+
+def certifiable(nn, shape):
+    """BatchNorm after every hidden layer, as Shi et al. advise."""
+    channels, height, width = shape
+    return nn.Sequential(
+        *(nn.Conv2d(channels, 16, 4, stride=2, padding=1), nn.BatchNorm2d(16), nn.ReLU()),
+        *(nn.Conv2d(16, 32, 4, stride=2, padding=1), nn.BatchNorm2d(32), nn.ReLU()),
+        *(nn.Flatten(), nn.Linear(2 * height * width, 100), nn.BatchNorm1d(100), nn.ReLU()),
+        nn.Linear(100, 10),
+    )
 
 
 def batch(name):

@@ -1,14 +1,17 @@
 import itertools
+import re
 
 import numpy as np
 import pytest
 import torch
+from op_cases import OP_CASES
 from sklearn.datasets import load_digits
 from torch.nn import functional
 
 import torchlean as tl
 from torchlean import nn, optim
 from torchlean.ops._op import OPS
+from torchlean.runtime._trees import leaves
 from torchlean.train._interval_pass import IntervalPass
 
 RANDOM = np.random.default_rng(0)
@@ -70,12 +73,37 @@ MODELS = {
     "maximum": Own(lambda h, x: h.maximum(0.1 * h) + x.mean(1, True)),
     "constant mask": Own(lambda h, x: h.where(np.arange(4) < 2, x)),
     "log softmax": nn.Sequential(mlp(), nn.LogSoftmax(1)),
+    "waves": Own(lambda h, x: (4 * h).sin() + x.cos()),
+    "quotient": Own(lambda h, x: x / (h.square() + 0.5)),
+    "a choice made from the input": Own(lambda h, x: h.where(h > x, -2 * x)),
+    "clamps": Own(lambda h, x: h.clamp(-0.2, 0.3) + x.minimum(0.5) - h.abs()),
+    "layer norm": nn.Sequential(nn.LayerNorm(4, eps=0.1), mlp()),
+    "softmax": nn.Sequential(mlp(), nn.Softmax(1)),
+    "batch norm in evaluation": nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), mlp()).eval(),
+    "rows of several tokens": Own(
+        lambda h, x: (h.reshape(-1, 2).relu() @ np.float32([[1, -2], [3, 1]])).reshape(-1, 4)
+    ),
+    "attention": Own(
+        lambda h, x: nn.scaled_dot_product_attention(
+            *(item.reshape(-1, 2, 2) for item in (h, x, h)), is_causal=True
+        ).flatten(1)
+    ),
 }
 
 
-def margins(model, radius):
+BOUNDS = pytest.mark.parametrize("bound", [IntervalPass.margins, IntervalPass.linear_margins])
+# Statistics over the batch are held fixed on purpose.
+FLOAT_CASES = [
+    name
+    for name, case in OP_CASES.items()
+    if case.inputs[0].dtype.kind == "f" and name != "normalize channels"
+]
+METHODS = ["ibp", "crown-ibp", "sabr"]
+
+
+def margins(model, radius, bound=IntervalPass.margins):
     x, chosen = tl.tensor(X), tl.tensor(np.eye(3, dtype=np.float32)[Y])
-    return IntervalPass(model, x).margins(x - radius, x + radius, chosen).numpy()
+    return bound(IntervalPass(model, x), x - radius, x + radius, chosen).numpy()
 
 
 def reached(model, radius):
@@ -85,13 +113,110 @@ def reached(model, radius):
     return (scores - scores[:, range(5), Y][..., None]).max(0)
 
 
+@BOUNDS
 @pytest.mark.parametrize("name", MODELS)
-def test_margins_hold_over_the_box_and_are_exact_at_a_point(name):
+def test_margins_hold_over_the_box_and_are_exact_at_a_point(name, bound):
     model = MODELS[name].initialize(1)
-    np.testing.assert_allclose(margins(model, 0.0), reached(model, 0.0), atol=1e-5)
-    assert (margins(model, 0.3) >= reached(model, 0.3) - 1e-5).all()
-    gradient = tl.grad(lambda m: tl.IntervalLoss(0.1)(m, X, Y, 0))(model)
-    assert all(np.isfinite(item).all() for item in gradient.values())
+    np.testing.assert_allclose(margins(model, 0.0, bound), reached(model, 0.0), atol=1e-5)
+    for radius in (0.02, 0.3):
+        assert (margins(model, radius, bound) >= reached(model, radius) - 1e-5).all()
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("name", MODELS)
+def test_gradients_are_finite_from_radius_zero_on(name, method):
+    loss = tl.IntervalLoss(0.1, warmup=1, method=method, attack_steps=1)
+    for step in (0, 1):
+        gradient = tl.grad(loss)(MODELS[name].initialize(1), X, Y, step)
+        assert all(np.isfinite(item).all() for item in gradient.values())
+
+
+@BOUNDS
+@pytest.mark.parametrize("name", FLOAT_CASES)
+def test_every_op_is_bounded_truly_or_refused_by_name(name, bound):
+    case, random = OP_CASES[name], np.random.default_rng(0)
+    x, *others = map(tl.tensor, case.inputs)
+
+    def model(row):
+        outputs = leaves(case.ours(row.reshape(x.shape), *others))
+        flat = tl.cat([item.real.to(x.dtype).flatten() for item in outputs])
+        return tl.cat([tl.zeros(1), flat[:: 1 + len(flat) // 12]]).unsqueeze(0)
+
+    row = x.reshape(1, -1)
+    radius, run = 0.1 * row.abs().clamp(max=1), IntervalPass(model, row)
+    chosen = (tl.arange(run.output.shape[1]) == 0).to(x.dtype).unsqueeze(0)
+    try:
+        found = bound(run, row - radius, row + radius, chosen).numpy()
+    except tl.InputError as error:
+        op = OPS[re.findall(r"through (\w+) is not supported", str(error))[0]]
+        assert (op.curve_for({}), op.factors) == (None, 0)
+        return
+    for _ in range(8):
+        scores = model(row + radius * np.float32(random.uniform(-2, 2, row.shape).clip(-1, 1)))
+        assert (found >= scores.numpy() - 1e-4 * (1 + np.abs(scores.numpy()))).all()
+
+
+def test_linear_bounds_see_what_intervals_lose():
+    model = nn.Sequential(nn.Linear(4, 8), nn.Linear(8, 4), image(nn.Conv2d(1, 3, 2))).initialize(0)
+    exact = reached(model, 0.3)
+    np.testing.assert_allclose(margins(model, 0.3, IntervalPass.linear_margins), exact, atol=1e-5)
+    assert margins(model, 0.3).sum() > exact.sum() + 1
+
+
+def textbook(state, x, y, eps, method):
+    """Dense, BatchNorm with the batch's statistics, ReLU, dense."""
+    w1, b1, gamma, beta, w2, b2 = state
+    clean = x @ w1.T + b1
+    scale = gamma / (clean.var(0, correction=0) + 1e-5).sqrt()
+    weight, bias = w1 * scale[:, None], (b1 - clean.mean(0)) * scale + beta
+    low, high = (x @ weight.T + bias + side * eps * weight.abs().sum(1) for side in (-1, 1))
+    low, high, rows = low[:, None], high[:, None], w2 - w2[y][:, None]
+    if method == "ibp":
+        worst = (rows * torch.where(rows > 0, high, low).relu()).sum(2)
+    else:
+        chord = (high.relu() - low.relu()) / (high - low)
+        moved = rows * torch.where(rows > 0, chord, (high > -low).float())
+        worst = (rows.relu() * chord * (-low).relu()).sum(2) + moved @ bias
+        worst = worst + (moved @ weight * x[:, None]).sum(2) + eps * (moved @ weight).abs().sum(2)
+    return functional.cross_entropy(worst + b2 - b2[y][:, None], y)
+
+
+@pytest.mark.parametrize("method", ["ibp", "crown-ibp"])
+def test_batch_norm_matches_the_textbook_in_pytorch(method):
+    model = nn.Sequential(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.ReLU(), nn.Linear(6, 3))
+    state = [torch.tensor(p.numpy(), requires_grad=True) for p in model.initialize(0).parameters()]
+    value, gradient = tl.value_and_grad(tl.IntervalLoss(0.1, method=method))(model, X, Y, 0)
+    expected = textbook(state, torch.tensor(X), torch.tensor(Y), 0.1, method)
+    expected.backward()
+    assert float(value) == pytest.approx(expected.item(), rel=1e-5)
+    for found, parameter in zip(gradient.values(), state, strict=True):
+        np.testing.assert_allclose(found, parameter.grad, atol=2e-5)
+    assert model[1].num_batches_tracked.item() == 1
+
+
+def test_the_small_box_lies_between_an_attack_and_the_whole_box():
+    def loss(model, **options):
+        return float(tl.IntervalLoss(0.3, clip=(0, 1), **options)(model, X, Y, 0))
+
+    model = mlp()
+    clean, whole = float(nn.cross_entropy(model(X), Y)), loss(model)
+    shares = [loss(model, method="sabr", box_share=share) for share in (0, 0.4)]
+    assert clean + 0.1 < shares[0] < shares[1] < whole
+    assert loss(model, method="sabr", box_share=1) == pytest.approx(whole, rel=1e-5)
+    # With two classes and no activation, the attack finds the worst corner.
+    line = nn.Linear(4, 2).initialize(0)
+    found = (tl.IntervalLoss(0.3, method=method)(line, X, Y % 2, 0) for method in ("sabr", "ibp"))
+    np.testing.assert_allclose(*found, rtol=1e-5)
+
+
+@pytest.mark.parametrize("library", [nn, torch.nn])
+def test_the_first_weights_keep_intervals_narrow(library):
+    layers = [item for _ in range(6) for item in (library.Linear(200, 200), library.ReLU())]
+    model = library.Sequential(*layers, library.Linear(200, 3))
+    assert tl.IntervalLoss.initialize(model, seed=1) is model
+    *hidden, last = (np.abs(w.tolist()).sum(1).mean() for w in list(model.parameters())[::2])
+    np.testing.assert_allclose(hidden, 2, rtol=0.03)
+    assert last > 5
 
 
 @pytest.mark.parametrize("model", [nn.Linear(4, 3), Own(lambda h, x: x)])
@@ -122,11 +247,13 @@ def test_the_schedule():
     assert float(traced(0)) == pytest.approx(float(nn.cross_entropy(model(X), Y)), rel=1e-5)
 
 
-def test_both_modes_give_the_same_bits_with_dropout():
+@pytest.mark.parametrize("method", METHODS)
+def test_both_modes_give_the_same_bits_with_dropout_and_batch_norm(method):
     losses = []
     for execution in ("eager", "typed-graph"):
-        model = nn.Sequential(nn.Linear(4, 6), nn.ReLU(), nn.Dropout(0.3), nn.Linear(6, 3))
-        loss = tl.IntervalLoss(0.1, clip=(0, 1), ramp=3)
+        hidden = nn.Conv2d(1, 6, 2), nn.BatchNorm2d(6), nn.ReLU(), nn.Dropout(0.3)
+        model = nn.Sequential(image(*hidden), nn.Linear(6, 3))
+        loss = tl.IntervalLoss(0.1, clip=(0, 1), ramp=3, method=method, attack_steps=2)
         trainer = tl.Trainer(model, loss, optim.Adam(lr=0.01), execution=execution)
         losses.append([trainer.step(X, Y) for _ in range(5)])
     assert losses[0] == losses[1]
@@ -153,6 +280,9 @@ def test_it_trains_a_model_that_certifies():
         ({"warmup": -1}, "warmup"),
         ({"ramp": 0.5}, "ramp"),
         ({"clean_weight": 2}, "from 0 to 1"),
+        ({"method": "crown"}, "crown-ibp"),
+        ({"box_share": 1.5}, "box_share"),
+        ({"attack_steps": 0}, "attack_steps"),
     ],
 )
 def test_bad_options(options, message):
@@ -163,10 +293,8 @@ def test_bad_options(options, message):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (Own(lambda h, x: h.sin()), "through sin"),
-        (Own(lambda h, x: x / h), "through div"),
-        (Own(lambda h, x: h.where(h > 0, 0)), "choice made from the input"),
-        (nn.Sequential(nn.LayerNorm(4), mlp()), "through normalize"),
+        (Own(lambda h, x: tl.custom("twice", lambda v: 2 * v)(h)), "through custom"),
+        (Own(lambda h, x: h.gather(1, x.argmax(1, True)) + x), "through argmax"),
         (nn.Flatten(0), "shape"),
     ],
 )

@@ -151,10 +151,8 @@ class Module(Stateful):
         """Takes tensors, arrays or PyTorch's tensors. After an error, nothing has changed."""
         cells = {name: cell for name, cell in self._all_cells() if cell.persistent}
         new = {cells[n]: _fitting(n, cells[n], item) for n, item in state.items() if n in cells}
-        missing = [name for name, cell in cells.items() if cell not in new]
-        unknown = [name for name in state if name not in cells]
-        if strict and (missing or unknown):
-            raise InputError(f"the state does not fit: missing {missing}, unexpected {unknown}")
+        if strict:
+            require_same_names([n for n, cell in cells.items() if cell not in new], state, cells)
         assign({cell: value.to(_device(cell)) for cell, value in new.items()})
 
     def initialize(self, seed: int) -> Self:
@@ -246,6 +244,18 @@ def _hides_members(value: Any) -> bool:
 
 def _fitting(name: str, cell: Cell, data: Any) -> Tensor:
     value = tensor(data, cell.dtype)
-    if value.shape != cell.shape:
-        raise InputError(f"'{name}' has shape {list(cell.shape)}, not {list(value.shape)}")
+    require_same_shape(name, cell.shape, value.shape)
     return value
+
+
+def require_same_shape(name: str, wanted: Shape, given: Shape) -> None:
+    if given != wanted:
+        raise InputError(f"'{name}' has shape {list(wanted)}, not {list(given)}")
+
+
+def require_same_names(
+    missing: list[str], state: Mapping[str, Any], places: Mapping[str, Any]
+) -> None:
+    unknown = [name for name in state if name not in places]
+    if missing or unknown:
+        raise InputError(f"the state does not fit: missing {missing}, unexpected {unknown}")

@@ -1,60 +1,51 @@
-"""Interval arithmetic over what a model did, in tensor ops, so that it has a derivative.
+"""How far one class can exceed another over a box, as a training signal that has a derivative."""
 
-It ignores rounding: it is a training signal, and proves nothing.
-"""
+from collections.abc import Callable
+from functools import cached_property
 
-import math
-from collections.abc import Callable, Sequence
-from functools import reduce
-from typing import NamedTuple
-
-from torchlean._errors import InputError
 from torchlean.ops._kind import Kind
-from torchlean.ops._op import Op, Use
-from torchlean.runtime._recording import LISTENERS, listening
-from torchlean.runtime._tape import Tape
+from torchlean.ops._notes import Note
+from torchlean.runtime._functions import arange
 from torchlean.runtime._tensor import Tensor
-from torchlean.storage._scalars import DType, is_discrete
-
-
-class _Ends(NamedTuple):
-    lower: Tensor
-    upper: Tensor
-
-    def centre(self) -> Tensor:
-        return (self.lower + self.upper) * 0.5
-
-    def radius(self) -> Tensor:
-        return (self.upper - self.lower) * 0.5
-
-
-class _Dependents(Tape):
-    """Comparisons too: a mask made from the input must not pass for a constant."""
-
-    stops_at_detach = False
-
-    def follows(self, operands: Sequence[Tensor], result: DType) -> bool:
-        return super().follows(operands, self.inputs[0].dtype)
+from torchlean.train._computation import Computation
+from torchlean.train._interval_rules import enclose
+from torchlean.train._linear_bounds import largest
+from torchlean.train._operation import Ends, Operation
 
 
 class IntervalPass:
     """Runs `function` once, at `x`, and then bounds what it computed over a box."""
 
     def __init__(self, function: Callable[[Tensor], Tensor], x: Tensor) -> None:
-        tape = _Dependents([x])
-        (self._input,) = tape.inputs
-        with listening((*LISTENERS.tapes, tape), LISTENERS.tracer):
-            self.output = function(self._input)
-        self._producers = {id(use.result): (op, use) for op, use in tape.entries}
+        self._computation = Computation(function, x)
+        self.output = self._scores = self._computation.output
+        while (made := self._computation.producer(self._scores)) and _keeps_differences(made):
+            self._scores = made.use.operands[0]
+
+    @cached_property
+    def _operations(self) -> list[Operation]:
+        return self._computation.leading_to(self._scores)
+
+    def scores_at(self) -> Callable[[Tensor], Tensor]:
+        """The same computation, as a function of another input."""
+        operations = self._operations
+
+        def scores(x: Tensor) -> Tensor:
+            values = {id(self._computation.input): x}
+            for operation in operations:
+                operands = operation.use.operands
+                moved = {at: values[id(operands[at])] for at in operation.varying}
+                values[id(operation.use.result)] = operation.applied(moved)
+            return values.get(id(self._scores), self._scores)
+
+        return scores
 
     def margins(self, lower: Tensor, upper: Tensor, chosen: Tensor) -> Tensor:
-        """How far each class can exceed the chosen one. `chosen` has one-hot rows."""
-        scores = self.output
-        while (made := self._producers.get(id(scores))) and _keeps_differences(*made):
-            scores = made[1].operands[0]
-        known = self._enclose(scores, _Ends(lower, upper))
-        ends = known.get(id(scores), _Ends(scores, scores))
-        layer = self._last_dense_layer(scores)
+        """How far each class can exceed the chosen one, by intervals. `chosen` has one-hot rows."""
+        scores = self._scores
+        known = enclose(self._operations, self._computation.input, Ends(lower, upper))
+        ends = known.get(id(scores), Ends(scores, scores))
+        layer = self._last_dense_layer()
         if layer is None:
             return (ends.upper - (ends.lower * chosen).sum(1, True)) * (1 - chosen)
         # Two scores that move together keep their difference, which their own intervals hide.
@@ -64,83 +55,50 @@ class IntervalPass:
         centre = ends.centre()
         return centre - (centre * chosen).sum(1, True) + spread
 
-    def _varying(self, use: Use[Tensor]) -> list[int]:
-        numbered = enumerate(use.operands)
-        return [at for at, item in numbered if item is self._input or id(item) in self._producers]
+    def linear_margins(self, lower: Tensor, upper: Tensor, chosen: Tensor) -> Tensor:
+        """The same by one backward pass of linear bounds, which rest on those intervals."""
+        known = enclose(self._operations, self._computation.input, Ends(lower, upper))
+        classes = arange(chosen.shape[1], dtype=chosen.dtype)
+        if len(classes) == 1 or id(self._scores) not in known:
+            return self.margins(lower, upper, chosen)
+        ranks = classes[:-1].reshape(-1, 1, 1)
+        beyond = (ranks >= (chosen * classes).sum(1, True)).to(chosen.dtype)
+        rivals = (ranks + beyond == classes).to(chosen.dtype)
+        source = self._computation.input
+        found = largest(rivals - chosen, self._scores, self._operations, source, known)
+        return (found.unsqueeze(2) * rivals).sum(0)
 
-    def _last_dense_layer(self, scores: Tensor) -> tuple[Tensor, Tensor] | None:
+    def _last_dense_layer(self) -> tuple[Tensor, Tensor] | None:
         """Its input and its weight, if the scores are its result plus a constant."""
-        while made := self._producers.get(id(scores)):
-            op, use = made
-            first, *others = self._varying(use)
+        scores = self._scores
+        while made := self._computation.producer(scores):
+            first, *others = made.varying
             if others:
                 break
-            if not _only_shifts(op, use, first):
-                weight = None if first else _dense_weight(op, use)
-                return None if weight is None else (use.operands[0], weight)
-            scores = use.operands[first]
+            if not _only_shifts(made, first):
+                weight = None if first else _dense_weight(made)
+                return None if weight is None else (made.use.operands[0], weight)
+            scores = made.use.operands[first]
         return None
 
-    def _enclose(self, result: Tensor, box: _Ends) -> dict[int, _Ends]:
-        needed = {id(result)}
-        for key, (_, use) in reversed(self._producers.items()):
-            if key in needed:
-                needed.update(map(id, use.operands))
-        known = {id(self._input): box}
-        for key, (op, use) in self._producers.items():
-            if key in needed:
-                varying = {at: known[id(use.operands[at])] for at in self._varying(use)}
-                known[key] = _through(op, use, varying)
-        return known
 
-
-def _through(op: Op, use: Use[Tensor], varying: dict[int, _Ends]) -> _Ends:
-    def apply(operands: Sequence[Tensor]) -> Tensor:
-        return operands[0]._emit(op.name, operands, use.attributes)
-
-    def given(values: dict[int, Tensor]) -> list[Tensor]:
-        return [values.get(at, operand) for at, operand in enumerate(use.operands)]
-
-    if is_discrete(use.result.dtype):
-        raise InputError(
-            f"interval training cannot follow a choice made from the input ({op.name}); "
-            "write it with relu, maximum or minimum"
-        )
-    directions = {at: op.direction(at, use.attributes) for at in varying}
-    if all(directions.values()):
-        ordered = {at: ends[:: directions[at]] for at, ends in varying.items()}
-        return _Ends(*(apply(given({at: e[side] for at, e in ordered.items()})) for side in (0, 1)))
-    curve = op.curve_for(use.attributes)
-    if curve is not None and (curve.domain, curve.period) == ("all", math.inf):
-        lower, upper = varying[0]
-        turns = (lower.clamp(min=turn).minimum(upper) for turn in curve.turns)
-        values = [apply([point]) for point in (lower, upper, *turns)]
-        return _Ends(reduce(Tensor.minimum, values), reduce(Tensor.maximum, values))
-    if max(varying) >= op.factors:
-        raise InputError(f"interval training through {op.name} is not supported")
-    centres = given({at: ends.centre() for at, ends in varying.items()})
-    radii = {at: ends.radius() for at, ends in varying.items()}
-    if len(radii) == 2:
-        pairs = [[radii[0], centres[1].abs() + radii[1]], [centres[0].abs(), radii[1]]]
-    else:
-        pairs = [[radii[at] if at in radii else centres[at].abs() for at in (0, 1)]]
-    first, *rest = (apply(pair).abs() for pair in pairs)
-    centre, radius = apply(centres), sum(rest, first)
-    return _Ends(centre - radius, centre + radius)
-
-
-def _only_shifts(op: Op, use: Use[Tensor], position: int) -> bool:
+def _only_shifts(operation: Operation, position: int) -> bool:
     """Whether the result is this operand, or its negation, plus the other operands."""
+    op, use, _ = operation
     return op.bounded_as is Kind.SIGNED_SUM and use.operands[position].shape == use.result.shape
 
 
-def _keeps_differences(op: Op, use: Use[Tensor]) -> bool:
+def _keeps_differences(operation: Operation) -> bool:
     """Whether it only subtracts one number from each row."""
-    return op.bounded_as is Kind.LOG_SOFTMAX and use.attributes["axis"] == use.result.ndim - 1
+    op, use, _ = operation
+    if op.bounded_as is Kind.LOG_SOFTMAX:
+        return bool(use.attributes["axis"] == use.result.ndim - 1)
+    return isinstance(op, Note)
 
 
-def _dense_weight(op: Op, use: Use[Tensor]) -> Tensor | None:
+def _dense_weight(operation: Operation) -> Tensor | None:
     """The matrix (outputs, inputs), if the op applies one to each row of its first operand."""
+    op, use, _ = operation
     if op.bounded_as not in (Kind.MATRIX_PRODUCT, Kind.SCALED_MATRIX_PRODUCT):
         return None
     x, weight, *_ = use.operands
