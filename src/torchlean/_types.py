@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 Semantics: TypeAlias = Literal["float32", "real"]
+Resolved: TypeAlias = Literal["float32", "real", "tf32", "float16", "bfloat16", "float64", "int8"]
+"""The arithmetic that a result names."""
 
 
 class Resident:
