@@ -10,13 +10,14 @@ from torchlean._display import Displayed
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath, read_bytes, write_bytes
 from torchlean._meter import reserve
-from torchlean._types import Array, Semantics
+from torchlean._types import Array, Resolved, Semantics
 from torchlean.formats._container import pack, unpack
 
 KIND = "certificate"
 VERSION = 2
 
-LEAF = -1
+LEAF, BY_CLAUSE = -1, -2
+"""The values of `node.split` that are no position."""
 LOWER_BOUND, UPPER_BOUND, REFUTATION, CLIP = range(4)
 BACKWARD, FORWARD, INHERITED, IN_CONE = 1, 2, 4, 8
 """The flags of `node.tighten`."""
@@ -42,10 +43,17 @@ TABLE_TYPES: dict[str, type] = {
 class Certificate(Displayed):
     """A proof that a property holds. Nothing in it is trusted until `check` has replayed it."""
 
-    semantics: Semantics
+    semantics: str
+    """The arithmetic that it speaks of, as a Result names it."""
     _graph_digest: str
     _property_digest: str
     _tables: Mapping[str, Array]
+    _resolved_from: Semantics | None = None
+
+    @property
+    def _asked(self) -> Semantics:
+        """What it is replayed under."""
+        return self._resolved_from or cast(Semantics, self.semantics)
 
     def __repr__(self) -> str:
         return f"<Certificate: {self.semantics}, {self.leaves} leaves>"
@@ -58,7 +66,8 @@ class Certificate(Displayed):
     def save(self, path: FilePath) -> None:
         """Write it, whole or not at all."""
         header = {
-            "semantics": self.semantics,
+            "semantics": self._asked,
+            **({} if self._asked == self.semantics else {"type": self.semantics}),
             "graph": self._graph_digest,
             "property": self._property_digest,
         }
@@ -68,7 +77,9 @@ class Certificate(Displayed):
     def _version(self) -> int:
         """The oldest that can hold it."""
         tighten, kind = self._tables["node.tighten"], self._tables["claim.kind"]
-        return 2 if (tighten > BACKWARD).any() or (kind == CLIP).any() else 1
+        is_new = self._asked not in ("float32", "real") or (tighten > BACKWARD).any()
+        by_clause = self._tables["node.split"] == BY_CLAUSE
+        return 2 if is_new or (kind == CLIP).any() or by_clause.any() else 1
 
 
 def read_certificate(path: FilePath) -> Certificate:
@@ -81,8 +92,10 @@ def read_certificate(path: FilePath) -> Certificate:
             raise InputError("a damaged certificate: its tables are not those of the format")
     if header["version"] == 1:  # there, any value but 0 meant BACKWARD
         tables["node.tighten"] = tables["node.tighten"].astype(bool).astype(np.uint8)
-    semantics = cast(Semantics, header["semantics"])
-    return Certificate(semantics, str(header.get("graph")), str(header.get("property")), tables)
+    asked = cast(Semantics, header["semantics"])
+    digests = str(header.get("graph")), str(header.get("property"))
+    name = header.get("type") if header.get("type") in get_args(Resolved) else asked
+    return Certificate(str(name), *digests, tables, None if name == asked else asked)
 
 
 class Claims:

@@ -13,6 +13,7 @@ from torchlean.relaxation._boxes import rows
 from torchlean.relaxation._pass import Backward, BoundPass
 
 _OUTWARD = 8  # roundings, of which the quotient has one
+_GRID = 64  # parts of a side: two programs that round differently then mostly find the same box
 
 
 class Clips(NamedTuple):
@@ -36,6 +37,8 @@ def clips(bounds: BoundPass, box: Array, clause: Array, found: Backward) -> Clip
     lower, upper = (rows(end, box) for end in bounds.bounds[0])
     a, numbers = found.weights[0], np.finfo(lower.dtype)
     d = -found.bound[:, None] / np.abs(a)
+    part = (upper - lower) / _GRID
+    d = np.fmax(d, np.ceil(d / part) * part)
     d = np.maximum(d, 0) * (1 + _OUTWARD * numbers.eps) + numbers.tiny
     highest, lowest = np.nextafter(lower + d, np.inf), np.nextafter(upper - d, -np.inf)
     return Clips(

@@ -27,6 +27,12 @@ class Goal(Resident):
 
     def __init__(self, network: Program, *regions: Region) -> None:
         self.regions = regions
+        self.entry = 0
+        """The step that holds a point of the region, which in a ball is not the box's."""
+        if (ball := regions[0].ball) is not None and len(regions) == 1:
+            from torchlean.relaxation._ball import ENTRY, confined
+
+            network, self.entry = confined(network, ball), ENTRY
         clauses = [clause or (_ALWAYS,) for region in regions for clause in region.clauses]
         self.owner = np.arange(len(regions)).repeat([len(region.clauses) for region in regions])
         """The region of each clause. A case never has a clause of another region open."""

@@ -8,6 +8,7 @@ import numpy as np
 from torchlean._types import Array
 from torchlean.checker._certificate import (
     BACKWARD,
+    BY_CLAUSE,
     CLIP,
     FORWARD,
     HINT_KINDS,
@@ -22,6 +23,9 @@ from torchlean.checker._certificate import (
 from torchlean.relaxation._pass import Hints
 from torchlean.relaxation._program import Program
 from torchlean.relaxation._rule import Entries
+
+IDLE = 2 * IN_CONE
+"""The method of a node that only splits."""
 
 
 class Malformed(Exception):
@@ -73,8 +77,10 @@ class Proof:
 
     def methods(self, nodes: Array) -> Array:
         """Nodes that are bounded together must agree in these flags."""
-        flags: Array = self._tables["node.tighten"][nodes] & (FORWARD | INHERITED | IN_CONE)
-        return flags
+        flags, split = (self._tables[f"node.{k}"][nodes] for k in ("tighten", "split"))
+        is_silent = self._first_claim[nodes] == self._first_claim[nodes + 1]
+        is_idle = is_silent & (flags == INHERITED) & (split != LEAF)
+        return np.where(is_idle, IDLE, flags & (FORWARD | INHERITED | IN_CONE))
 
     @property
     def inherits(self) -> bool:
@@ -95,7 +101,7 @@ class Proof:
         first_half = np.zeros(len(split), np.int64)
         first_half[inner] = self._regions + 2 * np.arange(len(inner))
         _require(first_half[inner] > inner, "the tree has a cycle")
-        self._require_splittable(split[inner], "a split")
+        self._require_splittable(split[(split != LEAF) & (split != BY_CLAUSE)], "a split")
         return first_half
 
     def _read_claims(self) -> Array:

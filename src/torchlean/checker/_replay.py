@@ -11,6 +11,7 @@ import numpy as np
 from torchlean._budget import Budget
 from torchlean._types import Array
 from torchlean.checker._certificate import (
+    BY_CLAUSE,
     CLIP,
     FORWARD,
     IN_CONE,
@@ -23,7 +24,7 @@ from torchlean.checker._certificate import (
 )
 from torchlean.checker._clipping import clipped, clips
 from torchlean.checker._goal import Goal, grouped
-from torchlean.checker._proof import Excerpt, Malformed, Proof, read_hints, read_weights
+from torchlean.checker._proof import IDLE, Excerpt, Malformed, Proof, read_hints, read_weights
 from torchlean.ir._graph import Graph, graph_digest
 from torchlean.ir._property import Property, property_digest
 from torchlean.relaxation._boxes import Boxes, Sides
@@ -51,6 +52,17 @@ class Cases(NamedTuple):
         nodes, boxes, open_clauses = zip(*batches, strict=True)
         return Cases(np.concatenate(nodes), Boxes.joined(boxes), np.concatenate(open_clauses))
 
+    def halved(self, goal: Goal, first_half: Array, split: Array, point: Array) -> "Cases":
+        """Case i becomes cases 2i and 2i + 1, which between them hold all of it."""
+        step, element = goal.program.locate(split)
+        is_later = np.arange(len(goal.owner)) - goal.first_clause[goal.owner] > point[:, None]
+        is_given = np.stack([~is_later, is_later], 1) | (split != BY_CLAUSE)[:, None, None]
+        return Cases(
+            (first_half[:, None] + [0, 1]).ravel(),
+            self.boxes.halved(step, element, point),
+            (self.open[:, None] & is_given).reshape(-1, len(goal.owner)),
+        )
+
     @staticmethod
     def roots(goal: Goal, first_node: int) -> "Cases":
         boxes = Boxes.joined([Boxes.around(region, goal.program) for region in goal.regions])
@@ -69,7 +81,7 @@ class Replay:
 def replay_certificate(
     graph: Graph, prop: Property, certificate: Certificate, budget: Budget
 ) -> Replay:
-    network = lower(graph, certificate.semantics)
+    network = lower(graph, certificate._asked)
     if reason := mismatch(graph, prop, certificate):
         return Replay(False, reason)
     budget.plan.hold(network.nbytes)
@@ -147,7 +159,7 @@ class _Waiting:
         region = np.where(flags & INHERITED, self._goal.region_of(cases.open), -1)
         for own_flags, own_region in sorted({*zip(flags.tolist(), region.tolist(), strict=True)}):
             index = np.flatnonzero((flags == own_flags) & (region == own_region))
-            method = _Method(own_flags, self.roots[own_region] if own_region >= 0 else None)
+            method = _Method(own_flags, self.roots.get(own_region))
             self._stacks[method].append(cases if len(index) == len(flags) else cases.take(index))
             self.counts[method] += len(index)
 
@@ -195,6 +207,9 @@ def _visit(
     goal: Goal, budget: Budget, keep_roots: bool, task: tuple[_Method, Cases, Excerpt]
 ) -> _Visit:
     (flags, inherited), cases, said = task
+    if flags == IDLE:
+        halves = cases.halved(goal, said.first_half, said.split, said.point)
+        return _Visit(0, halves, cases.take(np.arange(0)), {})
     program, claims = goal.program, said.claims
     claimed_step = np.where(claims.kind < REFUTATION, program.locate(claims.target)[0], -1)
 
@@ -210,11 +225,8 @@ def _visit(
 
     closed = ~still_open.any(1)
     inner = np.flatnonzero(~closed & (said.split != LEAF))
-    halves = Cases(
-        (said.first_half[inner, None] + [0, 1]).ravel(),
-        boxes.take(inner).halved(*program.locate(said.split[inner]), said.point[inner]),
-        still_open[inner].repeat(2, axis=0),
-    )
+    left = Cases(cases.nodes, boxes, still_open).take(inner)
+    halves = left.halved(goal, said.first_half[inner], said.split[inner], said.point[inner])
     failed = cases.take(np.flatnonzero(~closed & (said.split == LEAF)))
     roots = inner[said.is_root[inner] & keep_roots].tolist()
     region = goal.region_of(cases.open).tolist()

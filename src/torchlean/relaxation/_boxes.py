@@ -99,11 +99,14 @@ class Boxes:
         return Boxes(len(index), bounds)
 
     def halved(self, step: Array, element: Array, point: Array) -> "Boxes":
-        """Box i becomes boxes 2i, at or below its point, and 2i + 1, at or above it."""
+        """Box i becomes boxes 2i, at or below its point, and 2i + 1, at or above it.
+
+        With the step −1, both are the whole box.
+        """
         parent = np.arange(self.count).repeat(2)
         halves = Sides(np.arange(len(parent)), element[parent], np.arange(len(parent)) % 2 == 0)
         bounds = self.take(parent).bounds
-        for index in np.unique(step).tolist():
+        for index in np.unique(step[step >= 0]).tolist():
             here = step[parent] == index
             bounds[index] = narrowed(
                 bounds[index], len(parent), halves.take(here), point[parent][here]

@@ -1,89 +1,20 @@
 """Linear maps with constant weights: the parts of an affine rule."""
 
 import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self, cast
+from typing import Self, cast
 
 import numpy as np
 
-from torchlean._meter import reserve
 from torchlean._types import Array, Shape
 from torchlean.ir._interval import Interval
 from torchlean.ops._shapes import numbered
+from torchlean.relaxation._linear_map import LinearMap as LinearMap
+from torchlean.relaxation._linear_map import frozen
 
 _MOST_COPIED = 2**18  # BLAS reads a larger matrix as fast through a transposed view
 _SPARSE_FROM, _SPARSE_SHARE = 2**16, 1 / 30  # weights, and the share of them that is not zero
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class LinearMap(ABC):
-    """Each output is a sum of terms weight·input.
-
-    A subclass says only which weight meets which input, so the same code serves the
-    weights, their magnitudes and their pattern.
-    """
-
-    weights: Array
-    roundings: int
-    """How often binary32 may round one term before adding it: 0 for a copy, 1 for a product,
-    2 for a product with a separate factor or with a reciprocal."""
-    factor: float = 1.0
-    """Included in `weights`, but a runtime may apply it to either operand or to partial sums."""
-
-    is_dot: ClassVar[bool] = False
-    is_local: ClassVar[bool] = False
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "weights", _frozen(self.weights))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached, which is larger and quick to make again."""
-        return {item.name: getattr(self, item.name) for item in fields(self)}
-
-    @abstractmethod
-    def apply(self, inputs: Array, weights: Array) -> Array: ...
-
-    @abstractmethod
-    def transpose(self, coefficients: Array) -> Array:
-        """A new array."""
-
-    def unit(self) -> float | None:
-        """1 or −1 if the map is that multiple of the identity, and exact."""
-        return None
-
-    @property
-    def extra_terms(self) -> int:
-        """As `Rule.extra_terms`."""
-        return 0
-
-    @property
-    def is_one_to_one(self) -> bool:
-        """Each output reads one input at most, and no two read the same."""
-        return False
-
-    def restricted(self, outputs: Array) -> "tuple[LinearMap, Array, Array] | None":
-        """As `Rule.restricted`."""
-        return None
-
-    def negated(self) -> Self:
-        return replace(self, weights=-self.weights)
-
-    @cached_property
-    def magnitudes(self) -> Array:
-        reserve(self.weights.nbytes)
-        return np.abs(self.weights)
-
-    @cached_property
-    def pattern(self) -> Array:
-        reserve(1.25 * self.weights.nbytes)
-        nonzero: Array = (self.weights != 0).astype(self.weights.dtype)
-        return nonzero
-
-    @cached_property
-    def largest(self) -> float:
-        return float(self.magnitudes.max())
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -216,7 +147,7 @@ class Product(LinearMap):
             return self
         from torchlean.relaxation._sparse import Sparse
 
-        return Sparse.of(self)
+        return Sparse.of(self.weights, self.roundings, self.factor)
 
     def restricted(self, outputs: Array) -> tuple[LinearMap, Array, Array] | None:
         if not self._is_of_a_vector:
@@ -241,7 +172,7 @@ class Product(LinearMap):
 
     @cached_property
     def _transposed(self) -> Array:
-        return self.weights.mT if self.weights.size > _MOST_COPIED else _frozen(self.weights.mT)
+        return self.weights.mT if self.weights.size > _MOST_COPIED else frozen(self.weights.mT)
 
     def apply(self, inputs: Array, weights: Array) -> Array:
         matrices = _unflatten(inputs, self._aligned_input_shape, self.swap_input)
@@ -255,16 +186,6 @@ class Product(LinearMap):
         if repeated:
             product = product.sum(repeated, keepdims=True)
         return _flatten(product, self.swap_input)
-
-
-def _frozen(weights: Array) -> Array:
-    """Contiguous and read-only, which lets a GPU keep its copy."""
-    owner = weights.base if isinstance(weights.base, np.ndarray) else weights
-    if owner.flags.writeable or not weights.flags.c_contiguous:
-        reserve(weights.nbytes)
-        weights = np.array(weights, order="C")
-        weights.setflags(write=False)
-    return weights
 
 
 def _multiply(matrices: Array, weights: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from torchlean._types import Array
-from torchlean.relaxation._maps import LinearMap, Product
+from torchlean.relaxation._linear_map import LinearMap
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -22,16 +22,16 @@ class Sparse(LinearMap):
     is_dot = True
 
     @staticmethod
-    def of(dense: Product) -> "Sparse":
-        """The product's input must be a single row."""
-        matrix = csr_array(dense.weights).T.tocsr()
+    def of(dense: Array, roundings: int, factor: float) -> "Sparse":
+        """`dense` has a row for each input."""
+        matrix = csr_array(dense).T.tocsr()
         return Sparse(
             weights=matrix.data,
             index=matrix.indices,
             starts=matrix.indptr,
-            input_size=len(dense.weights),
-            roundings=dense.roundings,
-            factor=dense.factor,
+            input_size=len(dense),
+            roundings=roundings,
+            factor=factor,
         )
 
     def _matrix(self, weights: Array) -> Any:

@@ -1,5 +1,6 @@
 """The program that the search runs: the checker's, with convolutions in machine code."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -35,7 +36,9 @@ def _with_kernels(rule: Rule) -> Rule:
         _Compiled(**part.__getstate__()) if isinstance(part, Convolution) else part
         for part in rule.parts
     ]
-    return Affine(parts, rule.biases, rule.size, rule.dtype, rule.stage)
+    compiled = copy.copy(rule)  # which keeps a wider envelope
+    compiled.parts = tuple(parts)
+    return compiled
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -118,7 +118,7 @@ class _Round:
         batch, found = ascend(self._bounds, self._rows(part), self._effort.clause_iterations, 0)
         remember(self._goal.program, batch, self._memory.take(part))
         self._claim(batch, found, self._clause[part])
-        return found.bound, found.point
+        return found.bound, found.values.get(self._goal.entry, found.point)
 
     def _solve_exactly(self, row: int) -> tuple[float, Array] | None:
         solved = solve_leaf(self._bounds, self._rows(slice(row, row + 1)))

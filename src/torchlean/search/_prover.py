@@ -67,13 +67,16 @@ class Prover:
         self.tree.forget(np.concatenate([cases.nodes for cases in leaves]))
         if self.tree.size == self.tree.roots:
             refused = np.concatenate([cases.nodes for cases in leaves])
+            self.share = float(self.tree.roots - len(refused))
             self._rounds = self._from_roots(Cases.roots(goal, 0).take(refused))
             return
+        self.share = float(self.tree.roots)
         for cases in leaves:
             batch = self._batch(cases)
             for case, position, side in self.tree.ancestry(cases.nodes):
                 batch.depth[case] += 1
                 self._mark_cuts(batch, case, *goal.program.locate(position), side)
+            self.share -= float(np.exp2(-batch.depth).sum())
             for first in range(0, len(cases.nodes), self._strategy.batch):
                 part = np.arange(len(cases.nodes))[first : first + self._strategy.batch]
                 self._frontier.push(batch.take(part), 0.0)
@@ -112,7 +115,8 @@ class Prover:
         for count, found in enumerate(self._budget.pool.drain(take, work), 1):
             self._note(found)
             self._absorb(found)
-            if count % _POINT_TEST_PERIOD == 0 and found.left and not self.stuck:
+            is_due = count % _POINT_TEST_PERIOD == 0 and not self._goal.entry
+            if is_due and found.left and not self.stuck:
                 lower, upper = found.left.cases.boxes.bounds[0]
                 points = np.array([found.leads.points[0], lower[0] / 2 + upper[0] / 2])
                 regions = [

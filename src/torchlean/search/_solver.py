@@ -14,6 +14,7 @@ from torchlean.relaxation._program import Arithmetic
 from torchlean.search._arithmetic import FAST, PRECISE
 from torchlean.search._attack import Attack, Leads
 from torchlean.search._compiled import lower_for_search
+from torchlean.search._confined_attack import attack_for
 from torchlean.search._prover import Prover
 from torchlean.search._strategy import strategies
 from torchlean.search._tree import lay_out
@@ -109,7 +110,7 @@ class Solver:
         goal = self._goal(group, FAST)
         provers = [Prover(goal, way, self._budget) for way in strategies(goal, self._budget)]
         attacked = self._attack and any(r.crossed_input() is None for r in goal.regions)
-        task = _Task(group, goal, provers, Attack(goal, self._budget) if attacked else None)
+        task = _Task(group, goal, provers, attack_for(goal, self._budget) if attacked else None)
         self._tasks.append(task)
         self._attack_if_due(task)
 

@@ -40,6 +40,8 @@ def free_inputs(goal: Goal) -> int:
 
 def strategies(goal: Goal, budget: Budget) -> list[Strategy]:
     """The most promising first."""
+    if goal.entry:  # the halves of a ball's box say little of its points
+        return [_on_neurons(goal, budget)]
     free = free_inputs(goal)
     if free <= FEW_INPUTS:
         return [_on_inputs(goal, budget), _on_neurons(goal, budget)]
