@@ -50,7 +50,7 @@ def _either(step: Step) -> _Signs:
 
 def _of_step(step: Step, inputs: list[_Signs]) -> _Signs:
     rule = step.rule
-    if type(rule) is Affine:
+    if isinstance(rule, Affine) and type(rule).envelope is Affine.envelope:
         return _of_sum(rule, inputs)
     if type(rule) is ReluRule:
         return _Signs(np.zeros((1, step.size), bool), inputs[0].positive)
