@@ -95,6 +95,8 @@ class Tensor(Value, Displayed):
                 return [self, other]
             if type(other) in (float, int) and kind(dtype) == "f":
                 return [self, self._constant(other, dtype)]
+        elif all(type(other) is type(self) and other.dtype is self.dtype for other in others):
+            return [self, *others]
         return super()._unified(*others)
 
     def _constant(self, values: Any, dtype: DType) -> Self:

@@ -79,14 +79,13 @@ class _Backward:
             self._add(weights * (upper - value).where(weights > 0, lower - value))
 
     def _between(self, operand: Tensor, weights: Tensor, below: Line, above: Line) -> None:
-        rising = weights > 0
-        self._add(weights * above.gap.where(rising, below.gap))
+        self._add(_by_sign(weights, above.gap, below.gap))
         slopes = [above.slope, below.slope]
         # A scale before it, as BatchNorm's, costs less on the slopes than on all the weights.
         while (made := self._producers.get(id(operand))) and _only_rescales(made):
             slopes = [_derivative(made, made.varying[0], slope) for slope in slopes]
             operand = made.use.operands[made.varying[0]]
-        self._weigh(operand, weights * slopes[0].where(rising, slopes[1]))
+        self._weigh(operand, _by_sign(weights, *slopes))
 
     def _product(self, use: Use[Tensor], weights: Tensor, left: Ends, right: Ends) -> None:
         """The tangent plane at the box's centre. It is off by the radii's product at most."""
@@ -122,6 +121,11 @@ class _Backward:
         each = terms.numel() // (self._count * self._examples)
         split = terms.reshape(self._count, self._examples, -1, math.gcd(each, _PARTIAL_SUMS))
         self.total = self.total + split.sum(2).sum(2).to(self.total.dtype)
+
+
+def _by_sign(weights: Tensor, if_positive: Tensor, otherwise: Tensor) -> Tensor:
+    """Two products, since the derivative of a choice would store one as large as the weights."""
+    return weights.relu() * if_positive + weights.clamp(max=0) * otherwise
 
 
 def _is_linear(operation: Operation) -> bool:

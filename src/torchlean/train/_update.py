@@ -6,13 +6,12 @@ from typing import Any, TypeAlias
 from torchlean._errors import InputError
 from torchlean.nn._module import Module
 from torchlean.optim._optimizer import Optimizer, clipped
-from torchlean.runtime._cell import Cell
+from torchlean.runtime._cell import Cell, holding
 from torchlean.runtime._derivatives import value_and_grad
 from torchlean.runtime._functions import where, zeros
 from torchlean.runtime._fused import Fused
 from torchlean.runtime._recording import LISTENERS
 from torchlean.runtime._tensor import Tensor
-from torchlean.runtime._trees import leaves
 from torchlean.storage._scalars import FLOAT32, INT64, DType, same_type
 from torchlean.train._batches import Form
 from torchlean.train._objective import Objective
@@ -80,16 +79,17 @@ class Update:
         return loss
 
     def _differentiated(self, form: Form, batch: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        def followed(_: Module) -> Tensor:
-            loss, _ = self.measure(*form.split(batch))
+        def followed(values: list[Tensor]) -> Tensor:
+            with holding(self.slots, values):
+                loss, _ = self.measure(*form.split(batch))
             if isinstance(loss, Tensor) and not LISTENERS.tapes[-1].follows([loss], FLOAT32):
                 raise InputError("the loss does not depend on the model's parameters")
-            if len(leaves(self.model)) != len(self.slots):
+            if len({cell for _, cell in self.model._all_cells() if cell.trainable}) != len(values):
                 raise InputError("the model made parameters as it ran; make them in __init__")
             return loss
 
-        loss, grads = value_and_grad(followed)(self.model)
-        return loss, leaves(grads)
+        loss, grads = value_and_grad(followed)([cell.value for cell in self.slots])
+        return loss, grads
 
     def _descend(self, grads: list[Tensor], coefficients: Tensor) -> None:
         cells = [

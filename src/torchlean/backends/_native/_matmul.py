@@ -17,6 +17,11 @@ from torchlean.backends._native._loops import Axis, merged
 from torchlean.backends._native._memory import Address, Launch, View, shares, task_count
 from torchlean.backends._native._panels import DEPTH, Line, Matrix, Panel
 
+_FETCH_CYCLES = 0.5
+"""For an element that is not in the core's own cache."""
+_LATENESS = 0.25
+"""How long the others wait for the last thread, as a share of one task."""
+
 
 class Tile(NamedTuple):
     dtype: np.dtype
@@ -38,17 +43,16 @@ def matmul_step(left: View, matrix: Matrix, target: View, threads: int) -> Launc
     tile = min(_tiles(dtype, matrix, len(batch)), key=lambda t: _cycles(t, rows, columns))
     cycles = math.prod(target.shape[:-2]) * (depth + 4) * _cycles(tile, rows, columns)
 
-    width = tile.vectors * tile.lanes
     nest = [
         *batch,
         Axis(columns, (0, right.strides[-1], 1)),
         Axis(rows, (left.strides[-2], 0, target.strides[-2])),
     ]
-    # Rows are split last, since each share of them packs the right operand again.
     wanted, pieces = task_count(cycles, threads), []
-    for axis, unit in zip(nest, [1] * len(batch) + [width, 2 * tile.rows], strict=True):
-        pieces.append(shares(axis.size, min(wanted, threads) if axis is nest[-1] else wanted, unit))
+    for axis in batch:
+        pieces.append(shares(axis.size, wanted))
         wanted = -(-wanted // len(pieces[-1]))
+    pieces += _blocks(tile, rows, columns, wanted, -(-threads // math.prod(map(len, pieces))))
     tasks = []
     for box in itertools.product(*pieces):
         starts = np.array([start for start, _ in box]) @ [axis.strides for axis in nest]
@@ -78,6 +82,25 @@ def _cycles(tile: Tile, rows: int, columns: int) -> float:
     each = max(3, tile.rows * tile.vectors / 2) + (tile.rows + tile.vectors) / 6
     panels = -(-columns // (tile.vectors * tile.lanes))
     return panels * (-(-rows // tile.rows) * each + tile.vectors * (3 if tile.transposed else 1))
+
+
+def _blocks(
+    tile: Tile, rows: int, columns: int, most: int, threads: int
+) -> list[list[tuple[int, int]]]:
+    """Shares of the columns and of the rows. Each block fetches its operands again."""
+
+    def cycles(cut: list[list[tuple[int, int]]]) -> float:
+        widest, tallest = (max(length for _, length in parts) for parts in cut)
+        each = _cycles(tile, tallest, widest) + _FETCH_CYCLES * (tallest + widest)
+        return each * (math.ceil(math.prod(map(len, cut)) / threads) + _LATENESS)
+
+    width = tile.vectors * tile.lanes
+    cuts = (
+        [shares(columns, across, width), shares(rows, down, tile.rows)]
+        for across in range(1, most + 1)
+        for down in range(1, most // across + 1)
+    )
+    return min(cuts, key=cycles)
 
 
 @cache
@@ -142,6 +165,8 @@ class _Writer:
             for row, target in enumerate(targets)
             for at in range(len(masks))
         ]
+        for target in targets:
+            self._panel.prefetch_next(target)
         with code.when(resumed):
             for _, at, total, place in cells:
                 code.store(vector, self._panel.masked(place, masks[at]), total)

@@ -12,7 +12,7 @@ import numpy as np
 
 from torchlean._llvm import Function, element, host
 from torchlean._types import Array
-from torchlean.backends._native._memory import Buffer, View
+from torchlean.backends._native._memory import ALIGNMENT, Buffer, View
 from torchlean.backends._native._transpose import transposed_square
 
 DEPTH = 128
@@ -102,11 +102,20 @@ class Panel:
         zero = self.vector, "zeroinitializer"
         return self._code.call(self.vector, f"llvm.masked.load.{suffix}", *place, zero)
 
+    def prefetch_next(self, pointer: str) -> None:
+        """What lies one panel further along a row. The processor cannot follow so many rows."""
+        code, per_line = self._code, ALIGNMENT // host().vector_bytes
+        for at in range(self._vectors, 2 * self._vectors, per_line):
+            ahead = code.at(self.vector, pointer, at)
+            hints = ("i32", 0), ("i32", 2), ("i32", 1)  # to read, from the second cache; data
+            code.call("void", "llvm.prefetch.p0", ("ptr", ahead), *hints)
+
     def pack(self, corner: str, rows: Line, columns: Line) -> None:
         code, lanes = self._code, self._lanes
         masks = [self.mask(columns.length, at * lanes) for at in range(self._vectors)]
         with code.loop(rows.length) as row:
             start = self._moved(corner, rows, row)
+            self.prefetch_next(self._moved(start, columns, 0))
             for at, mask in enumerate(masks):
                 code.store(
                     self.vector, self._along(start, columns, at * lanes, mask), self.at(row, at)
