@@ -156,6 +156,20 @@ DENSE = {
 
 ACTIVATIONS = {
     **{name: layer(name, on=ROWS) for name in ("ReLU", "SiLU", "GELU", "Sigmoid", "Tanh")},
+    **{
+        name: layer(name, on=ROWS * 4)
+        for name in (
+            *("GLU", "Hardsigmoid", "Hardswish", "LogSigmoid", "Mish", "ReLU6", "SELU"),
+            "Softsign",
+        )
+    },
+    **{name: layer(name, 0.3, on=ROWS) for name in ("CELU", "ELU", "Hardtanh", "LeakyReLU")},
+    "PReLU": layer("PReLU", 4, on=ROWS),
+    **{
+        f"Dropout{rank}d at rest": layer(f"Dropout{rank}d", on=ROWS, training=False)
+        for rank in (1, 2, 3)
+    },
+    "Upsample": layer("Upsample", 7, mode="linear", on=SEQUENCES),
     "GELU by tanh": layer("GELU", "tanh", on=ROWS),
     "Softplus": layer("Softplus", 2.0, on=ROWS),
     "Softmax": layer("Softmax", 1, on=SEQUENCES),
@@ -328,6 +342,20 @@ LOSSES = {
         partial(weighted_logit_loss, F.binary_cross_entropy_with_logits),
         (ROWS * 30, probabilities(3, 4), positive(3, 1), positive(4)),
     ),
+    **{
+        name: layer(name, on=(ROWS, ROWS[::-1] + 0.1))
+        for name in ("MSELoss", "L1Loss", "HuberLoss")
+    },
+    "SmoothL1Loss": layer("SmoothL1Loss", beta=0.4, reduction="sum", on=(ROWS, ROWS * 2)),
+    "KLDivLoss": layer("KLDivLoss", reduction="batchmean", log_target=True, on=(ROWS, -ROWS)),
+    **{
+        name: layer(name, torch.tensor([1.0, 2, 3, 4]), on=(ROWS, np.array([0, 3, 1])))
+        for name in ("CrossEntropyLoss", "NLLLoss")
+    },
+    **{
+        name: layer(name, torch.tensor([1.0, 2, 3]), on=(0.2 + ONE_HOT / 2, ONE_HOT[::-1].copy()))
+        for name in ("BCELoss", "BCEWithLogitsLoss")
+    },
     "ppo_loss": Case(
         nn.ppo_loss,
         oracle.ppo,

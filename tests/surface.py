@@ -14,9 +14,12 @@ from torchlean.cli._example import RUNTIME, Example
 from torchlean.cli._tools import TOOLS
 from torchlean.cli._top_level import torchlean
 from torchlean.cli._vnnlib import solver
-from torchlean.nn import models
+from torchlean.nn import functional, models
 
-MODULES = (tl, nn, models, tl.optim, tl.backends, tl.floats, tl.data, tl.rl, tl.views, tl.proofs)
+MODULES = (
+    *(tl, nn, functional, models, tl.optim, tl.backends),
+    *(tl.floats, tl.data, tl.rl, tl.views, tl.proofs),
+)
 # Users get these from our functions, and do not construct them.
 RETURNED = {
     *("Certificate", "Certification", "CheckResult", "Graph", "NumericalCertificate", "Proof"),
@@ -74,7 +77,7 @@ def python_lines():
     for module in MODULES:
         for name in sorted(module.__all__):
             item, full = getattr(module, name), f"{module.__name__}.{name}"
-            if inspect.ismodule(item):
+            if not callable(item):
                 yield full
             elif not inspect.isclass(item):
                 yield full + signature(item)

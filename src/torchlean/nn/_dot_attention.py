@@ -22,6 +22,13 @@ def scaled_dot_product_attention(
     A Boolean `attn_mask` is true where a query may look; one of floats is added to the scores.
     A query that may look nowhere gives 0. `scale` is 1/√E unless given.
     """
+    weights, values = weights_and_values(query, key, value, attn_mask, is_causal, scale)
+    return weights @ values
+
+
+def weights_and_values(
+    query: Any, key: Any, value: Any, attn_mask: Any, is_causal: bool, scale: float | None
+) -> tuple[Tensor, Tensor]:
     owner = "scaled_dot_product_attention"
     q, k, v = tensor(query)._floating()._unified(key, value)
     # PyTorch has a dropout probability in this place.
@@ -30,4 +37,4 @@ def scaled_dot_product_attention(
     require_shape(owner, ("...", "S", q.shape[-1]), key=k)
     require_shape(owner, ("...", k.shape[-2], "V"), value=v)
     scores = (q * (1 / math.sqrt(q.shape[-1]) if scale is None else scale)) @ k.mT
-    return attention_weights(scores, attn_mask, is_causal) @ v
+    return attention_weights(scores, attn_mask, is_causal), v

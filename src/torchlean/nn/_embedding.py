@@ -1,5 +1,8 @@
 """Tables of vectors for tokens and for positions."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from torchlean._types import Array, Shape
@@ -24,23 +27,26 @@ class Embedding(Module):
             padding_idx %= num_embeddings
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = padding_idx
-
-        def draw(random: np.random.Generator, shape: Shape) -> Array:
-            table = random.normal(size=shape)
-            if padding_idx is not None:
-                table[padding_idx] = 0
-            return table
-
-        self.weight = drawn((num_embeddings, embedding_dim), draw)
+        self.weight = drawn((num_embeddings, embedding_dim), partial(_table, padding_idx))
 
     def forward(self, input: Tensor) -> Tensor:
-        indices = as_indices(self, input)
-        table: Tensor = self.weight.unsqueeze(0)
-        found = table._op("gather", indices.reshape(1, indices.numel()))
-        rows = found.reshape(*indices.shape, self.embedding_dim)
-        if self.padding_idx is None:
-            return rows
-        return rows.where((indices != self.padding_idx).unsqueeze(-1), rows.detach())
+        return looked_up(self, input, self.weight, self.padding_idx)
+
+
+def _table(padding_idx: int | None, random: np.random.Generator, shape: Shape) -> Array:
+    table = random.normal(size=shape)
+    if padding_idx is not None:
+        table[padding_idx] = 0
+    return table
+
+
+def looked_up(owner: object, input: Any, table: Tensor, padding_idx: int | None) -> Tensor:
+    indices = as_indices(owner, input)
+    found = table.unsqueeze(0)._op("gather", indices.reshape(1, indices.numel()))
+    rows = found.reshape(*indices.shape, table.shape[1])
+    if padding_idx is None:
+        return rows
+    return rows.where((indices != padding_idx).unsqueeze(-1), rows.detach())
 
 
 class LearnedPositions(Module):

@@ -6,6 +6,7 @@ from torchlean.nn._activations import softplus
 from torchlean.nn._checks import (
     require,
     require_choice,
+    require_not_negative,
     require_positive,
     require_shape,
     require_share,
@@ -16,6 +17,8 @@ from torchlean.ops._shapes import normal_axis
 from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import promote
+
+REDUCTIONS = ("mean", "sum", "none")
 
 
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean", weight: Any = None) -> Tensor:
@@ -33,6 +36,32 @@ def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 
     error = x - y
     near = error.clamp(-delta, delta)
     return reduced("huber_loss", near * (error - near / 2), reduction)
+
+
+def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+    """|input − target|."""
+    x, y = paired("l1_loss", input, target)
+    return reduced("l1_loss", (x - y).abs(), reduction)
+
+
+def smooth_l1_loss(
+    input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
+    """`huber_loss` with `beta` as its delta, over `beta`."""
+    require_not_negative("smooth_l1_loss", beta=beta)
+    if not beta:
+        return l1_loss(input, target, reduction=reduction)
+    return huber_loss(*paired("smooth_l1_loss", input, target), reduction, beta) / beta
+
+
+def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
+    """target·(log target − input), for log-probabilities as input. "batchmean" sums each row."""
+    require_choice("kl_div", (*REDUCTIONS, "batchmean"), reduction=reduction)
+    x, y = paired("kl_div", input, target)
+    terms = y.exp() * (y - x) if log_target else y * (y.masked_fill(y == 0, 1).log() - x)
+    if reduction == "batchmean":
+        return terms.sum() / (len(x) if x.ndim else 1)
+    return reduced("kl_div", terms, reduction)
 
 
 def cross_entropy(
@@ -107,7 +136,7 @@ def reduced(owner: str, losses: Tensor, reduction: str, weights: Tensor | None =
 
 
 def _divided(owner: str, losses: Tensor, reduction: str, counts: Tensor | None) -> Tensor:
-    require_choice(owner, ("mean", "sum", "none"), reduction=reduction)
+    require_choice(owner, REDUCTIONS, reduction=reduction)
     if reduction != "mean":
         return losses if reduction == "none" else losses.sum()
     return losses.mean() if counts is None else losses.sum() / counts.sum()

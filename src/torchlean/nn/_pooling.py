@@ -64,6 +64,20 @@ def avg_pool_parts(
     return pooled, None if (counts == math.prod(kernel)).all() else math.prod(kernel) / counts
 
 
+def adaptive_avg_pool(input: Any, output_size: Shape) -> Tensor:
+    """Means that leave `output_size` of the last axes."""
+    x, axes = tensor(input)._floating(), range(-len(output_size), 0)
+    if max(output_size) == 1:
+        return x.mean(axes, True)
+    if all(x.shape[axis] % output_size[axis] == 0 for axis in axes):
+        return avg_pool(x, [x.shape[axis] // output_size[axis] for axis in axes])
+    for axis in axes:
+        size, count = x.shape[axis], output_size[axis]
+        spans = [(at * size // count, -(-(at + 1) * size // count)) for at in range(count)]
+        x = cat([x.narrow(axis, a, b - a).mean(axis, True) for a, b in spans], axis)
+    return x
+
+
 def smooth_max_pool(
     input: Any,
     kernel_size: Sizes,
@@ -172,16 +186,7 @@ class _AdaptiveAvgPool(_Pool):
 
     def forward(self, input: Tensor) -> Tensor:
         self._require_rank(input)
-        x, axes = input._floating(), range(-self._rank, 0)
-        if max(self.output_size) == 1:
-            return x.mean(axes, True)
-        if all(x.shape[axis] % self.output_size[axis] == 0 for axis in axes):
-            return avg_pool(x, [x.shape[axis] // self.output_size[axis] for axis in axes])
-        for axis in axes:
-            size, count = x.shape[axis], self.output_size[axis]
-            spans = [(at * size // count, -(-(at + 1) * size // count)) for at in range(count)]
-            x = cat([x.narrow(axis, a, b - a).mean(axis, True) for a, b in spans], axis)
-        return x
+        return adaptive_avg_pool(input, self.output_size)
 
 
 class GlobalAvgPool(Module):

@@ -33,7 +33,7 @@ class Value(Operators):
             return cast(Self, index(self, key))
 
     def reshape(self, *shape: int | Sequence[int]) -> Self:
-        sizes = _spread(shape)
+        sizes = spread_sizes(shape)
         known = math.prod(size for size in sizes if size != -1)
         if known and sizes.count(-1) == 1 and self.numel() % known == 0:
             sizes = tuple(self.numel() // known if size == -1 else size for size in sizes)
@@ -55,7 +55,7 @@ class Value(Operators):
         return self.reshape([n for axis, n in enumerate(self.shape) if n != 1 or axis not in axes])
 
     def permute(self, *dims: int | Sequence[int]) -> Self:
-        axes = tuple(normal_axis(dim, self.ndim) for dim in _spread(dims))
+        axes = tuple(normal_axis(dim, self.ndim) for dim in spread_sizes(dims))
         return self if axes == tuple(range(self.ndim)) else self._op("transpose", axes=axes)
 
     def transpose(self, dim0: int, dim1: int) -> Self:
@@ -74,7 +74,7 @@ class Value(Operators):
 
     def expand(self, *shape: int | Sequence[int]) -> Self:
         """Broadcast to `shape`, where −1 keeps a size."""
-        sizes = _spread(shape)
+        sizes = spread_sizes(shape)
         own = ((-1,) * len(sizes) + self.shape)[self.ndim :]
         sizes = tuple(mine if n == -1 else n for n, mine in zip(sizes, own, strict=True))
         return self if sizes == self.shape else self._op("broadcast", shape=sizes)
@@ -162,7 +162,7 @@ class Value(Operators):
     def _axes(self, dim: Dims) -> tuple[int, ...]:
         if dim is None:
             return tuple(range(self.ndim))
-        return tuple(sorted({normal_axis(axis, self.ndim) for axis in _spread([dim])}))
+        return tuple(sorted({normal_axis(axis, self.ndim) for axis in spread_sizes([dim])}))
 
     def _reduced(self, op: str, dim: Dims, keepdim: bool) -> Self:
         axes = self._axes(dim)
@@ -197,7 +197,7 @@ def concatenate(parts: Sequence[V], dim: int = 0) -> V:
     return first._op("concat", *rest, axis=normal_axis(dim, first.ndim)) if rest else first
 
 
-def _spread(sizes: Sequence[Any]) -> Shape:
+def spread_sizes(sizes: Sequence[Any]) -> Shape:
     """From f(2, 3) or f((2, 3))."""
     if len(sizes) == 1 and not isinstance(sizes[0], int | np.integer):
         sizes = sizes[0]

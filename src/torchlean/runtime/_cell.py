@@ -1,10 +1,11 @@
 """The one mutable thing: a place in a model that holds a tensor."""
 
+import copy
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, TypeAlias
+from typing import Any, Self, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -37,6 +38,9 @@ class Keeper(ABC):
 
 class Cell:
     """With `draw` and no value, it is drawn when first read, unless `redraw` comes before."""
+
+    _unseeded: np.random.Generator | None = None
+    """In place of the process's stream, so that a pickled copy draws what its original does."""
 
     def __init__(self, shape: Shape, dtype: DType, draw: Draw | None = None) -> None:
         self.shape, self.dtype, self.draw = shape, dtype, draw
@@ -72,7 +76,7 @@ class Cell:
     def value(self) -> Tensor:
         held = self.held
         if held is None:
-            held = self.redraw(_UNSEEDED)
+            held = self.redraw(self._unseeded or _UNSEEDED)
         # So that assigning it to another module can share this cell.
         held._cell = weakref.ref(self)
         return held
@@ -97,6 +101,17 @@ class Cell:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"published": self._own(), "keeper": None}
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if self.published is None and self._unseeded is None:
+            (self._unseeded,) = _UNSEEDED.spawn(1)
+        return super().__reduce_ex__(protocol)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """Copies of a layer that is not drawn yet get weights of their own."""
+        twin = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(self.__getstate__() | {"_unseeded": None}, memo))
+        return twin
 
 
 class Stateful(ABC):

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from torchlean._allowed import COUNT
 from torchlean._errors import InputError
 from torchlean.backends._capsule import device_name
 from torchlean.ops._custom import Definition
 from torchlean.ops._shapes import broadcast
 from torchlean.ops._value import concatenate
 from torchlean.runtime._tensor import Tensor
-from torchlean.storage._scalars import BOOL, INT64, convert, default_type, scalar_type
+from torchlean.storage._scalars import FLOAT32, FLOAT64, INT64, convert, default_type, scalar_type
 from torchlean.storage._storage import Storage
 
 Size = int | Sequence[int]
+
+float32, float64, int64, long = FLOAT32, FLOAT64, INT64, INT64
 
 
 def tensor(values: Any, dtype: Any = None, device: str | None = None) -> Tensor:
@@ -38,29 +41,59 @@ def tensor(values: Any, dtype: Any = None, device: str | None = None) -> Tensor:
     return Tensor._around(convert(values, chosen), chosen)
 
 
-def full(shape: Size, value: Any, dtype: Any = None) -> Tensor:
+def full(shape: Size, value: Any, dtype: Any = None, device: str | None = None) -> Tensor:
     """`value` in every place."""
-    return tensor(value, dtype).expand(shape)
+    return tensor(value, dtype, device).expand(shape)
 
 
-def zeros(*shape: Size, dtype: Any = "float32") -> Tensor:
+def zeros(*shape: Size, dtype: Any = "float32", device: str | None = None) -> Tensor:
     """Zeros of a shape, given as sizes or as one tuple."""
-    return tensor(0, dtype).expand(*shape)
+    return tensor(0, dtype, device).expand(*shape)
 
 
-def ones(*shape: Size, dtype: Any = "float32") -> Tensor:
+def ones(*shape: Size, dtype: Any = "float32", device: str | None = None) -> Tensor:
     """Ones of a shape, given as sizes or as one tuple."""
-    return tensor(1, dtype).expand(*shape)
+    return tensor(1, dtype, device).expand(*shape)
 
 
-def arange(*limits: float, dtype: Any = None) -> Tensor:
+def full_like(input: Any, fill_value: Any, *, dtype: Any = None) -> Tensor:
+    """`fill_value`, with the shape, the type and the device of `input`."""
+    like = tensor(input)
+    return full(like.shape, fill_value, like.dtype if dtype is None else dtype, like.device)
+
+
+def zeros_like(input: Any, *, dtype: Any = None) -> Tensor:
+    """Zeros, with the shape, the type and the device of `input`."""
+    return full_like(input, 0, dtype=dtype)
+
+
+def ones_like(input: Any, *, dtype: Any = None) -> Tensor:
+    """Ones, with the shape, the type and the device of `input`."""
+    return full_like(input, 1, dtype=dtype)
+
+
+def arange(*limits: float, dtype: Any = None, device: str | None = None) -> Tensor:
     """As `range`: a stop, or a start, a stop and perhaps a step."""
-    return tensor(np.arange(*limits), dtype or default_type(sum(limits)))
+    return tensor(np.arange(*limits), dtype or default_type(sum(limits)), device)
+
+
+def linspace(
+    start: float, end: float, steps: int, *, dtype: Any = "float32", device: str | None = None
+) -> Tensor:
+    """So many evenly spaced numbers, with both ends."""
+    COUNT.require("steps", steps)
+    return tensor(np.linspace(start, end, steps), dtype, device)
+
+
+def eye(n: int, *, dtype: Any = "float32", device: str | None = None) -> Tensor:
+    """The identity matrix."""
+    COUNT.require("n", n)
+    return tensor(np.eye(n, dtype=int), dtype, device)
 
 
 def rand(*shape: Size, seed: int | Tensor) -> Tensor:
     """Uniform float32 in [0, 1). The same seed gives the same bits on every provider."""
-    return tensor(seed, INT64)._op("uniform", shape=zeros(*shape, dtype=BOOL).shape)
+    return tensor(seed, INT64)._op("uniform", shape=zeros(*shape, dtype=bool).shape)
 
 
 def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:

@@ -1,7 +1,7 @@
 """Who is listening to the ops that this thread applies."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol
 
@@ -39,6 +39,8 @@ class _Listeners(threading.local):
     tracer: Recorder | None = None
     overlays: tuple[Interceptor, ...] = ()
     """The innermost comes first."""
+    next_key: Callable[[], Any] | None = None
+    """For random numbers without a seed."""
 
 
 LISTENERS = _Listeners()
@@ -57,9 +59,9 @@ def listening(tapes: tuple[Follower, ...], tracer: Recorder | None) -> Iterator[
 @contextmanager
 def restoring_listeners() -> Iterator[None]:
     """A second guard. Ctrl-C can strike a clean-up inside, and leave its listener for good."""
-    before = LISTENERS.tapes, LISTENERS.tracer, LISTENERS.overlays
+    before = LISTENERS.tapes, LISTENERS.tracer, LISTENERS.overlays, LISTENERS.next_key
     try:
         yield
     except KeyboardInterrupt:
-        LISTENERS.tapes, LISTENERS.tracer, LISTENERS.overlays = before
+        LISTENERS.tapes, LISTENERS.tracer, LISTENERS.overlays, LISTENERS.next_key = before
         raise

@@ -13,7 +13,7 @@ from torchlean._types import Array, Shape
 from torchlean.backends._capsule import names_device
 from torchlean.backends._dispatch import Prepared, move, prepare_op
 from torchlean.ops._op import OPS, Op, Use
-from torchlean.ops._value import Value
+from torchlean.runtime._habits import Habits
 from torchlean.runtime._recording import LISTENERS
 from torchlean.storage._scalars import DType, convert, kind, type_name
 from torchlean.storage._storage import Storage, adopt
@@ -25,7 +25,7 @@ class Untraceable(InputError):
     """A function does something that a graph cannot hold."""
 
 
-class Tensor(Value, Displayed):
+class Tensor(Habits, Displayed):
     """An immutable array on a flat row-major `Storage`. Make one with `torchlean.tensor`."""
 
     __slots__ = ("__weakref__", "_cell", "_storage", "dtype", "shape")
@@ -61,6 +61,9 @@ class Tensor(Value, Displayed):
             if tape.follows(use.operands, self.dtype):
                 tape.record(OPS["reshape"], use)
         return moved
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
 
     def _emit(self, op: str, operands: Sequence[Self], attributes: Mapping[str, Any]) -> Self:
         shapes, dtypes, storages = _unzipped(operands)

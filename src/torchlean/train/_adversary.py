@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from torchlean.runtime._derivatives import grad
-from torchlean.runtime._functions import rand
+from torchlean.runtime._noise import rand
 from torchlean.runtime._recording import LISTENERS, listening
 from torchlean.runtime._tensor import Tensor
 from torchlean.train._operation import Ends

@@ -11,7 +11,7 @@ from torchlean.runtime._functions import tensor
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import DType, kind, promote
 
-TRAINING, EVALUATION = 1, 2
+TRAINING, EVALUATION, NOISE = 1, 2, 3
 """Streams of random numbers."""
 
 _ROWS_AT_ONCE = 4096

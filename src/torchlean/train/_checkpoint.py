@@ -70,6 +70,11 @@ def read_checkpoint(path: FilePath, update: Update) -> tuple[dict[Cell, Tensor],
     return values | {update.counter: tensor(len(history.losses), INT64)}, history
 
 
+def read_history(path: FilePath) -> History:
+    arrays, header = decode_tensors(read_bytes(path))
+    return _history(header, arrays.get(_LOSSES))
+
+
 def _cells(update: Update) -> dict[str, Cell]:
     cells = {MODEL + name: cell for name, cell in update.model._named_cells().items()}
     for name, cell in update.parameters.items():

@@ -9,6 +9,7 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Array
+from torchlean.nn._criteria import CrossEntropyLoss, NLLLoss
 from torchlean.nn._losses import cross_entropy, nll_loss
 from torchlean.runtime._cell import Draft, overlaid
 from torchlean.runtime._recording import restoring_listeners
@@ -27,7 +28,8 @@ def evaluated(update: Update, batches: Iterable[Batch]) -> dict[str, float]:
             loss, output = update.measure(x, y)
             count = len(parts[0]) if parts and parts[0].ndim else 1
             total, rows = total + count * float(loss), rows + count
-            hits = _hits(update, output, x, y)
+            with update.drawing():
+                hits = _hits(update, output, x, y)
             right, labelled = right + int(hits.sum()), labelled + hits.size
     return {"loss": total / rows} | ({"accuracy": right / labelled} if labelled else {})
 
@@ -54,6 +56,6 @@ def _hits(update: Update, output: Any, x: Any, y: Any) -> Array:
 def _class_axes(loss: Any, last: int) -> tuple[int, int]:
     """The likelier first, in case the shapes do not tell."""
     function, options = (loss.func, loss.keywords) if isinstance(loss, partial) else (loss, {})
-    if function in (cross_entropy, nll_loss):
+    if function in (cross_entropy, nll_loss) or isinstance(loss, CrossEntropyLoss | NLLLoss):
         return options.get("dim", 1) % (last + 1), last
     return last, 1

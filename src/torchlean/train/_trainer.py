@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,8 @@ from torchlean.train._evaluation import evaluated
 from torchlean.train._log import TrainLog
 from torchlean.train._runner import Runner
 from torchlean.train._update import Loss, Update
+from torchlean.train._validation import CERTIFIED, LOGGED_AS, Best, certifier
 from torchlean.train._watch import Watch
-
-_LOGGED_AS = {"loss": "val_loss", "accuracy": "val_accuracy"}
 
 
 class Trainer:
@@ -71,6 +71,7 @@ class Trainer:
         self._profile = _chosen(device, profile)
         self._history = History(int(seed))
         self._update = Update(model, loss, optimizer, clip_grad_norm)
+        self._update.seed = int(seed)
         with self._kernels():
             self._follow_model()
 
@@ -116,6 +117,8 @@ class Trainer:
         checkpoint_every: int = 0,
         callback: Callable[[int, float], object] | None = None,
         progress: bool = True,
+        certify: bool | Mapping[str, Any] = False,
+        best_checkpoint: FilePath | None = None,
     ) -> TrainLog:
         """Make `steps` more updates, and leave the model in evaluation mode.
 
@@ -123,6 +126,10 @@ class Trainer:
         pair `(x, y)` or a function that returns named numbers, is logged every `eval_every` steps
         and at the end; `checkpoint` is written likewise. `callback(step, loss)` runs after each
         step, and ends the run by returning True.
+
+        `certify` also logs the certified accuracy on the validation pair: True takes the radius
+        and `clip` of an `IntervalLoss`, and a dict holds arguments of `torchlean.certify`.
+        `best_checkpoint` is written whenever that, or else the accuracy or the loss, improves.
         """
         COUNT.require("steps", steps)
         POSITIVE_COUNT.require("batch_size", batch_size)
@@ -130,7 +137,9 @@ class Trainer:
         _require_period("checkpoint_every", checkpoint_every, "checkpoint", checkpoint)
         if checkpoint is not None:
             require_writable(checkpoint, ())
-        validate = self._validator(validation, batch_size)
+        if best_checkpoint is not None:
+            _require_own_file(best_checkpoint, checkpoint, validation)
+        validate = self._validator(validation, batch_size, certify, best_checkpoint)
         if callable(x):
             batch = _batches.drawn(x, y, self._history.seed, _batches.TRAINING)
         else:
@@ -147,11 +156,8 @@ class Trainer:
                         self._save_if_finite(checkpoint)
                     if callback is not None and _is_true(callback(step, loss)):
                         break
-                if (
-                    validate is not None
-                    and self.steps
-                    and self.steps not in self._history.evaluations
-                ):
+                is_new = self.steps and self.steps not in self._history.evaluations
+                if validate is not None and is_new:
                     validate()
                 if checkpoint is not None:
                     self._save_if_finite(checkpoint)
@@ -190,6 +196,8 @@ class Trainer:
             assign(values)
         finally:
             self._history = history
+            if self._update.seed != history.seed:  # which its graphs hold
+                self._update.seed, self._runner.watch = history.seed, None
 
     def _step(self, form: _batches.Form, parts: list[Any]) -> float:
         runner, update, losses = self._runner, self._update, self._history.losses
@@ -221,7 +229,7 @@ class Trainer:
         try:
             for start, stop in pairwise(cuts):
                 share = (stop - start) / rows
-                arguments = [tensor(not start), tensor(share, FLOAT64)]
+                arguments = [tensor(start), tensor(share, FLOAT64)]
                 arguments += [item[start:stop] for item in batch]
                 loss += share * runner.run(update.part, form, arguments)
                 if not math.isfinite(loss):
@@ -247,13 +255,20 @@ class Trainer:
     def _kernels(self) -> AbstractContextManager[Any]:
         return nullcontext() if self._profile is None else use(self._profile)
 
-    def _validator(self, validation: Any, batch_size: int) -> Callable[[], None] | None:
-        if validation is None:
+    def _validator(
+        self, validation: Any, batch_size: int, certify: Any, best_path: FilePath | None
+    ) -> Callable[[], None] | None:
+        if validation is None and certify is False:
             return None
-        if not callable(validation):
+        if validation is not None and not callable(validation):
             if not isinstance(validation, tuple) or len(validation) != 2:
                 raise InputError("validation must be a pair (x, y), or a function")
             _batches.in_order(*validation, batch_size)  # fail now, not after the run
+        certified = None
+        if certify is not False:
+            self._follow_model()
+            certified = certifier(self.model, self._update.loss, validation, certify)
+        best = None if best_path is None else Best(best_path, self._history)
 
         def validate() -> None:
             if callable(validation):
@@ -263,8 +278,12 @@ class Trainer:
                 found = self.evaluate(*validation, batch_size=batch_size)
             if not isinstance(found, Mapping):
                 raise InputError(f"validation must return a dict of numbers, not {found!r}")
-            named = {_LOGGED_AS.get(name, str(name)): float(found[name]) for name in found}
+            named = {LOGGED_AS.get(name, str(name)): float(found[name]) for name in found}
+            if certified is not None:
+                named[CERTIFIED] = certified()
             self._history.evaluations[self.steps] = named
+            if best is not None and best.is_beaten_by(named):
+                self._save_if_finite(best.path)
 
         return validate
 
@@ -289,6 +308,14 @@ def _require_period(name: str, period: int, subject: str, given: Any) -> None:
     COUNT.require(name, period)
     if period and given is None:
         raise InputError(f"{name} needs {subject}=")
+
+
+def _require_own_file(best: FilePath, checkpoint: FilePath | None, validation: Any) -> None:
+    if validation is None:
+        raise InputError("best_checkpoint needs validation=")
+    if checkpoint is not None and Path(best).resolve() == Path(checkpoint).resolve():
+        raise InputError("checkpoint and best_checkpoint must be two files")
+    require_writable(best, ())
 
 
 def _is_true(answer: object) -> bool:

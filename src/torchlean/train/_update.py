@@ -1,19 +1,24 @@
 """One training step, as functions that read and assign cells. Both execution modes run these."""
 
+import itertools
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from torchlean._errors import InputError
 from torchlean.nn._module import Module
 from torchlean.optim._optimizer import Optimizer, clipped
 from torchlean.runtime._cell import Cell, holding
 from torchlean.runtime._derivatives import value_and_grad
-from torchlean.runtime._functions import where, zeros
+from torchlean.runtime._functions import tensor, where, zeros
 from torchlean.runtime._fused import Fused
+from torchlean.runtime._noise import drawing
 from torchlean.runtime._recording import LISTENERS
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import FLOAT32, INT64, DType, same_type
-from torchlean.train._batches import Form
+from torchlean.train._batches import NOISE, Form
 from torchlean.train._objective import Objective
 
 Loss: TypeAlias = Callable[..., Any] | Objective
@@ -26,6 +31,7 @@ class Update:
         self.model, self.loss, self.optimizer, self._max_norm = model, loss, optimizer, max_norm
         self.counter = Cell.around(zeros(dtype=INT64))
         """Of steps. It changes together with the weights, whatever interrupts a step."""
+        self.seed = 0
         self.parameters: dict[str, Cell] = {}
         self.slots: dict[Cell, dict[str, Cell]] = {}
         self._types: dict[Cell, DType] = {}
@@ -48,12 +54,25 @@ class Update:
         self.parameters, self._types = named, types
         return changed
 
-    def measure(self, x: Any, y: Any) -> tuple[Tensor, Any]:
+    def measure(self, x: Any, y: Any, first_row: Tensor | int = 0) -> tuple[Tensor, Any]:
         """The loss, and the model's output unless an Objective keeps it to itself."""
-        if isinstance(self.loss, Objective):
-            return self.loss(self.model, x, y, self.counter.value), None
-        output = self.predict(x)
-        return self.loss(output) if y is None else self.loss(output, y), output
+        with self.drawing(first_row):
+            if isinstance(self.loss, Objective):
+                return self.loss(self.model, x, y, self.counter.value), None
+            output = self.predict(x)
+            return self.loss(output) if y is None else self.loss(output, y), output
+
+    def drawing(self, first_row: Tensor | int = 0) -> AbstractContextManager[None]:
+        """Each draw without a seed has a key of its own, which a resumed run finds again."""
+        draws = itertools.count()
+
+        def next_key() -> Tensor:
+            random = np.random.default_rng([self.seed, NOISE, next(draws)])
+            start, by_step, by_row = (random.integers(2**62, size=3) * 2 + 1).tolist()
+            key: Tensor = start + self.counter.value * by_step + tensor(first_row) * by_row
+            return key
+
+        return drawing(next_key)
 
     def predict(self, x: Any) -> Any:
         return self.model(*x) if isinstance(x, tuple) else self.model(x)
@@ -67,21 +86,23 @@ class Update:
         if not self._sums:
             self._sums = {c: Cell.around(zeros(c.shape, dtype=c.dtype)) for c in self.slots}
 
-    def part(self, form: Form, is_first: Tensor, share: Tensor, *batch: Tensor) -> Tensor:
+    def part(self, form: Form, first_row: Tensor, share: Tensor, *batch: Tensor) -> Tensor:
         """Add a share of the gradient to the sums."""
-        loss, grads = self._differentiated(form, batch)
+        loss, grads = self._differentiated(form, batch, first_row)
         for total, grad in zip(self._sums.values(), grads, strict=True):
-            total.value = where(is_first, 0, total.value) + share.to(grad.dtype) * grad
+            total.value = where(first_row == 0, 0, total.value) + share.to(grad.dtype) * grad
         return loss
 
     def finish(self, _: None, coefficients: Tensor, loss: Tensor) -> Tensor:
         self._descend([total.value for total in self._sums.values()], coefficients)
         return loss
 
-    def _differentiated(self, form: Form, batch: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    def _differentiated(
+        self, form: Form, batch: Sequence[Tensor], first_row: Tensor | int = 0
+    ) -> tuple[Tensor, list[Tensor]]:
         def followed(values: list[Tensor]) -> Tensor:
             with holding(self.slots, values):
-                loss, _ = self.measure(*form.split(batch))
+                loss, _ = self.measure(*form.split(batch), first_row)
             if isinstance(loss, Tensor) and not LISTENERS.tapes[-1].follows([loss], FLOAT32):
                 raise InputError("the loss does not depend on the model's parameters")
             if len({cell for _, cell in self.model._all_cells() if cell.trainable}) != len(values):

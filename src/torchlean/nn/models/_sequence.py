@@ -1,5 +1,6 @@
 """Models of sequences, with the batch first."""
 
+from functools import partial
 from typing import Any
 
 from torchlean._errors import located
@@ -7,6 +8,7 @@ from torchlean._files import FilePath
 from torchlean.nn._activations import Activation
 from torchlean.nn._checks import require_choice, require_counts
 from torchlean.nn._containers import Residual, Sequential
+from torchlean.nn._draws import normal_values
 from torchlean.nn._dropout import Dropout
 from torchlean.nn._embedding import (
     Embedding,
@@ -118,7 +120,7 @@ class CausalTransformer(LanguageModel):
             self.positions = SinusoidalPositions(width)
         for cell in self._named_cells().values():
             if cell.draw is not None and len(cell.shape) == 2:
-                cell.draw = lambda random, shape: random.normal(0, 0.02, shape)
+                cell.draw = partial(normal_values, 0.02)
         if tie_weights:
             self.head._members["weight"] = self.embedding._members["weight"]
 
