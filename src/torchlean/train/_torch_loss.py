@@ -44,13 +44,13 @@ class TorchLoss:
         plan = self._plans.pop(key, None) or _Plan(self._objective, self._module, given, y, wanted)
         self._plans = dict([*self._plans.items(), (key, plan)][-_PLANS:])
         loss, *results = plan.run(given, y, self.steps)
-        for name, value in zip(plan.changed, results[len(wanted) :], strict=True):
+        for name, value in zip(plan.changed, results[len(plan.wanted) :], strict=True):
             # Unseen by autograd, as BatchNorm does it: another loss may have saved this buffer.
             state[name].data.copy_(value)
         self.steps += 1
-        sources = [given[at] for at in wanted]
+        sources = [given[at] for at in plan.wanted]
         attach: Callable[..., torch.Tensor] = _Known.apply
-        return attach(loss.to(x.device), results[: len(wanted)], *sources)
+        return attach(loss.to(x.device), results[: len(sources)], *sources)
 
 
 class _Plan:
@@ -65,6 +65,9 @@ class _Plan:
         wanted: Sequence[int],
     ) -> None:
         graph, self._masks, self.changed = stateless(module, given[0])
+        # What the module does not use keeps a gradient of None, so that optimizers pass over it.
+        used = {parent for node in graph.nodes for parent in node.inputs}
+        self.wanted = wanted = [at for at in wanted if graph.inputs[at] in used]
 
         def step(y: Tensor, number: Tensor, *inputs: Tensor) -> list[Tensor]:
             def loss(chosen: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:

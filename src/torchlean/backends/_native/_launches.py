@@ -30,6 +30,9 @@ from torchlean.ops._windows import offsets
 
 Layout = Callable[[Array], Array]
 
+_FAR, _OFTEN = 64, 256
+"""A left operand whose rows are so scattered, and meet so many columns, is worth a copy."""
+
 
 @dataclass(frozen=True, eq=False)
 class _Path:
@@ -139,6 +142,9 @@ class Steps:
         left, matrix = self._view(term.operands[0]), self._matrix(term.operands[1])
         if len(left.shape) == 1:
             left = left.through(_indexer(None))
+        is_turned = left.strides[-2] == 1 and left.strides[-1] >= _FAR
+        if is_turned and matrix.view.shape[-1] >= _OFTEN and term.operands[0] not in self._stored:
+            raise _NoView(term.operands[0])
         batch = np.broadcast_shapes(left.shape[:-2], matrix.view.shape[:-2])
         target = View.whole(target.buffer, (*batch, left.shape[-2], matrix.view.shape[-1]))
         left, right = (
