@@ -7,8 +7,10 @@ from . import proofs as proofs
 from . import rl as rl
 from . import views as views
 from ._errors import InputError as InputError
+from .api._audit import audit as audit
 from .api._bounds import bounds as bounds
-from .api._certify import Certification as Certification
+from .api._bounds import layer_bounds as layer_bounds
+from .api._certification import Certification as Certification
 from .api._certify import certify as certify
 from .api._check import CheckResult as CheckResult
 from .api._check import check as check

@@ -5,7 +5,6 @@ import pytest
 from models import DEMO, mlp, prop
 
 import torchlean as tl
-from torchlean import nn
 
 
 def identity(classes):
@@ -163,12 +162,12 @@ def test_checking_a_graph_that_cannot_be_bounded_is_an_error():
         tl.check(custom, safe, tl.verify(identity(2), safe).certificate)
 
 
-def test_a_module_must_be_traced_first():
-    module, unsafe = nn.Linear(2, 2), tl.robustness([0, 0], 0, 0)
+def test_a_function_must_be_traced_first():
+    module, unsafe = lambda x: x, tl.robustness([0, 0], 0, 0)
     for call in (
         lambda: tl.verify(module, unsafe),
         lambda: tl.check(module, unsafe, "p.cert"),
         lambda: tl.bounds(module, [0, 0], [1, 1]),
     ):
-        with pytest.raises(tl.InputError, match=r"not a Linear; trace it first.*torchlean\.trace"):
+        with pytest.raises(tl.InputError, match=r"function; trace it first.*torchlean\.trace"):
             call()

@@ -3,8 +3,8 @@
 import contextlib
 import math
 import os
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, get_args
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar, get_args
 
 from torchlean._allowed import LIMIT, one_of
 from torchlean._budget import Budget
@@ -13,13 +13,16 @@ from torchlean._errors import InputError, located
 from torchlean._files import FilePath
 from torchlean._meter import LIMITS
 from torchlean._pool import available_cores
+from torchlean._types import Shape
 from torchlean.api import _wording as wording
-from torchlean.formats._model import read_model
+from torchlean.formats._model import read_model, suffix_of
 from torchlean.formats._vnnlib import read_vnnlib
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property, require_fit
 
 Item = TypeVar("Item")
+Model: TypeAlias = Graph | FilePath | Callable[..., Any]
+"""A Graph, a path, a Module or a PyTorch module."""
 
 
 def given_or_read(
@@ -32,15 +35,25 @@ def given_or_read(
     raise InputError(f"expected a {kind.__name__} or a path, not a {type(value).__name__}")
 
 
-def given_graph(model: Graph | FilePath) -> Graph:
-    if callable(model) and not isinstance(model, Graph):
-        is_pytorch = any(kind.__module__.startswith("torch.") for kind in type(model).__mro__)
-        call = "from_torch" if is_pytorch else "trace"
-        raise InputError(
-            f"expected a Graph or a path, not a {type(model).__name__}; "
-            f"trace it first, with torchlean.{call}(model, example)"
-        )
-    return given_or_read(model, Graph, read_model)
+def given_graph(model: Model, shapes: Sequence[Shape] = (), example: Any = None) -> Graph:
+    """A module is traced on `example`, or else on the first of the `shapes` that it takes."""
+    if isinstance(model, Graph) or not callable(model):
+        return given_or_read(model, Graph, read_model)
+    from torchlean.api._modules import module_graph
+
+    return module_graph(model, shapes, example)
+
+
+def with_example(model: Any, example: Any) -> Any:
+    return given_graph(model, example=example) if example is not None and callable(model) else model
+
+
+def read_property(path: FilePath) -> Property:
+    if suffix_of(path) != ".property":
+        return read_vnnlib(path)
+    from torchlean.api._property_file import read_robustness
+
+    return read_robustness(path)
 
 
 def naming(source: object) -> contextlib.AbstractContextManager[None]:
@@ -48,9 +61,10 @@ def naming(source: object) -> contextlib.AbstractContextManager[None]:
     return located(source) if isinstance(source, str | os.PathLike) else contextlib.nullcontext()
 
 
-def problem(model: Graph | FilePath, prop: Property | FilePath) -> tuple[Graph, Property]:
-    graph = given_graph(model)
-    unsafe = given_or_read(prop, Property, read_vnnlib)
+def problem(model: Model, prop: Property | FilePath) -> tuple[Graph, Property]:
+    model = model if callable(model) else given_graph(model)
+    unsafe = given_or_read(prop, Property, read_property)
+    graph = given_graph(model, unsafe._input_shapes)
     with naming(prop):
         graph, unsafe = unsafe._posed(graph)
         require_fit(graph, unsafe)

@@ -1,252 +1,193 @@
 """`certify`: the robustness of a classifier on a data set."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from fractions import Fraction
-from typing import Any, NamedTuple
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._defaults import EXAMPLE_SECONDS, MEMORY_GB
-from torchlean._errors import InputError, located
-from torchlean._meter import LIMITS
-from torchlean._types import Array, Resident, Semantics
-from torchlean.api._arguments import make_budget, naming, require_choice, within
-from torchlean.api._classifier import classifier, examples
-from torchlean.api._numbers import exact_clip, exact_radius
-from torchlean.api._robustness import box_around, class_count, keeps_label, warn_of_units
-from torchlean.api._verify import Result, Verdict, decide, unread
-from torchlean.checker._judge import Judge
+from torchlean._errors import InputError
+from torchlean._files import FilePath
+from torchlean._types import Semantics
+from torchlean.api._arguments import Model, make_budget, naming, require_choice, within
+from torchlean.api._certification import Certification, Details
+from torchlean.api._classifier import classifier, examples, from_loader, sizes_of
+from torchlean.api._evidence import DataSet, Evidence, evidence_in
+from torchlean.api._examining import Examined, Examiner
+from torchlean.api._properties import threat_of
+from torchlean.api._regions_around import box_around
+from torchlean.api._robustness import class_count, warn_of_units
+from torchlean.api._study import (
+    COARSE_RADII,
+    FINE_RADII,
+    NO_RADII,
+    Example,
+    Finding,
+    Study,
+    in_portions,
+    lightened,
+)
+from torchlean.api._threats import Linf, Threat
 from torchlean.checker._replay import case_bytes
 from torchlean.checker._witness import Witness
-from torchlean.ir._graph import Graph
-from torchlean.ops._execute import run_float32
+from torchlean.ir._graph import Graph, graph_digest
 from torchlean.relaxation._lowering import lower
 
-_PORTION_SECONDS = 0.05
 _LEAST_SECONDS = 0.5  # for reading the model, however short the timeout
-_RADIUS_PRECISION = 0.01
-_RADIUS_RANGE = 2.0**20  # how far the search goes from its first radius, up or down
-_FIRST_RADIUS = 2.0**-7  # where eps is 0
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Certification:
-    """What `certify` found. Each sequence has one entry for each example."""
-
-    eps: float
-    semantics: Semantics
-    seconds: float
-    verdicts: tuple[Verdict, ...]
-    """As `verify`'s: "unsat" is certified, "sat" has a witness, and the others decide nothing."""
-    predictions: Array
-    """The first class with the highest score, in the reference float32 execution."""
-    correct: Array
-    """Whether the label alone scores highest in that execution."""
-    witnesses: tuple[Witness | None, ...]
-    radii: Array | None
-    """If asked for: the largest radius that was proved, 0 if none was, and infinite if the proof
-    covers all that `clip` allows."""
-
-    @property
-    def certified(self) -> Array:
-        return np.array([verdict == "unsat" for verdict in self.verdicts])
-
-    @property
-    def clean_accuracy(self) -> float:
-        return float(self.correct.mean())
-
-    @property
-    def certified_accuracy(self) -> float:
-        return float(self.certified.mean())
-
-    def __repr__(self) -> str:
-        undecided = sum(verdict not in ("unsat", "sat") for verdict in self.verdicts)
-        return (
-            f"<Certification of {len(self.verdicts):,} examples at radius {self.eps:g} in "
-            f"{self.semantics}: {self.clean_accuracy:.1%} correct, "
-            f"{self.certified_accuracy:.1%} certified, {undecided:,} undecided>"
-        )
 
 
 def certify(
-    model: Any,
+    model: Model,
     x: Any,
-    y: Any,
-    eps: float,
+    y: Any = None,
+    eps: Any = None,
     *,
+    threat: str | Callable[[Any, Any], Any] = "linf",
     clip: Any = None,
     mean: Any = None,
     std: Any = None,
-    radii: bool = False,
+    radii: bool | str = False,
+    certificates: FilePath | None = None,
     semantics: Semantics = "float32",
     timeout: float = EXAMPLE_SECONDS,
     workers: int | None = None,
+    scheduler: str | None = None,
     max_memory: float = MEMORY_GB,
     progress: Callable[[int, int], object] | None = None,
+    example: Any = None,
 ) -> Certification:
-    """Verify `robustness(x[i], y[i], eps, clip)` for each example.
+    """Verify `robustness(x[i], y[i], eps, clip, threat=threat)` for each example.
 
-    `model` is a Module, which is traced in evaluation mode, a Graph for one example, or a path.
-    With `mean` and `std`, by channel or by element, it reads (x − mean) / std; `eps`, `clip` and
-    the witnesses stay in the units of x. `radii` also looks for each example's largest certified
-    radius, to within 1%. `timeout` is in seconds, for one example at one radius, with its
-    share of reading the model. `progress` is called with the number of examples done and in all.
+    `model` is a Module or a PyTorch module, which is traced in evaluation mode, a Graph for one
+    example, or a path. Without `y`, `x` is a loader of pairs (x, y). `eps` may have a radius for
+    each example. With `mean` and `std`, by channel or by element, the model reads (x − mean) / std;
+    `eps`, `clip` and the witnesses stay in the units of x.
+
+    `radii` also looks for each example's largest certified radius: to within 1%, or with "coarse"
+    in eighths of eps and no further. `certificates` is a folder for the evidence, which `audit`
+    replays, and from which a run that was stopped goes on. `scheduler` is the address of Dask's.
+    `timeout` is in seconds, for one example at one radius, with its share of reading the model.
+    `progress` is called with the number of examples done and in all.
     """
     require_choice("semantics", semantics, Semantics)
     make_budget(timeout)
-    budget = make_budget(math.inf, workers, max_memory)
-    radius = exact_radius(eps)
-    if radius.size != 1:
-        raise InputError(f"eps must be one number, not of shape {list(radius.shape)}")
-    clip = exact_clip(clip)
-    inputs, labels = examples(x, y)
-    warn_of_units(inputs, radius)
+    budget = make_budget(math.inf, 1 if scheduler and workers is None else workers, max_memory)
+    if eps is None and y is not None and not hasattr(x, "shape") and not np.ndim(y):
+        y, eps = None, y  # certify(model, loader, eps)
+    if eps is None:
+        raise InputError("eps is missing: give the size of the threat")
+    inputs, labels = from_loader(x) if y is None else examples(x, y)
+    chosen = threat_of(threat, inputs.shape[1:], clip, eps)
+    data = DataSet(inputs, labels, sizes_of(chosen, eps, len(labels)))
+    if radii and not chosen.has_radius:
+        raise InputError("radii cannot be found where the threat is a function, which has none")
+    if isinstance(chosen, Linf):
+        warn_of_units(inputs, np.array(data.sizes))
+
     preparing = make_budget(max(timeout * len(labels), _LEAST_SECONDS), 1, max_memory)
     with within(preparing, "before the first example"):
-        graph = classifier(model, inputs.shape[1:], mean, std)
+        graph = classifier(model, inputs.shape[1:], mean, std, example)
         budget.plan.hold_inputs(preparing.cap.growth())
         with naming(model):
-            classes = class_count(graph)
-            # Each process has the graph, the checker's program, and the search's at half its size.
-            weights = sum(value.nbytes for value in graph.values.values())
-            budget.plan.hold(weights + 1.5 * (program := lower(graph, semantics)).nbytes)
-            budget.plan.fitting(case_bytes(program), 1)
-            del program
-        if labels.max() >= classes:
-            raise InputError(f"y holds label {labels.max()}, but the model has {classes} classes")
-        # Fail now, not at the last example.
-        for extreme in (inputs.min(0), inputs.max(0)):
-            box_around(extreme, 0, clip)
+            _make_room(graph, semantics, budget)
+        _require_valid(graph, chosen, data)
 
-    job = _Job(
-        graph,
-        radius.item(),
-        clip,
-        radii,
-        semantics,
-        timeout,
-        budget.deadline.elapsed / len(labels),
-        0,
-    )
-    waiting = list(map(_Example, range(len(labels)), inputs, labels.tolist()))
-    found = _examined(job, waiting, budget, progress or (lambda *_: None))
-    columns = zip(*(found[number] for number in range(len(labels))), strict=True)
-    verdicts, witnesses, predictions, correct, largest, _ = columns
-    return Certification(
-        float(radius.item()),
-        semantics,
-        budget.deadline.elapsed,
-        verdicts,
-        np.array(predictions),
-        np.array(correct),
-        witnesses,
-        np.array(largest) if radii else None,
-    )
+    study, spent = Study(graph, chosen, semantics), budget.deadline.elapsed / len(labels)
+    depth = COARSE_RADII if radii == "coarse" else FINE_RADII if radii else NO_RADII
+    found: dict[int, tuple[Finding, Witness | None]] = {}
+    with ExitStack() as stack:
+        if scheduler is not None:
+            from torchlean.api._cluster import borrowed
+
+            budget.pool.borrow(stack.enter_context(borrowed(scheduler)))
+        evidence = None
+        if certificates is not None:
+            evidence = stack.enter_context(evidence_in(certificates, study, data))
+        stack.enter_context(within(budget, "between the examples"))
+        examiner = Examiner(study, depth, timeout, spent, budget.plan.room_for_processes)
+        for number, record, is_new, _ in _examined(examiner, data, evidence, budget):
+            if evidence is not None and is_new:
+                evidence.add(number, record)
+            found[number] = record.finding, lightened(record.witness, inputs[number])
+            if progress is not None:
+                progress(len(found), len(data))
+    name = Path(model).name if isinstance(model, str | os.PathLike) else type(model).__name__
+    findings, witnesses = zip(*map(found.__getitem__, range(len(data))), strict=True)
+    return _summary(study, data, name, depth, budget.deadline.elapsed, findings, witnesses)
 
 
-class _Example(NamedTuple):
-    number: int
-    x: Array
-    label: int
+def _make_room(graph: Graph, semantics: Semantics, budget: Budget) -> None:
+    class_count(graph)
+    # Each process has the graph, the checker's program, and the search's at half its size.
+    weights, program = sum(value.nbytes for value in graph.values.values()), lower(graph, semantics)
+    budget.plan.hold(weights + 1.5 * program.nbytes)
+    budget.plan.fitting(case_bytes(program), 1)
 
 
-class _Finding(NamedTuple):
-    verdict: Verdict
-    witness: Witness | None
-    prediction: int
-    correct: bool
-    radius: float
-    lacked_memory: bool
+def _require_valid(graph: Graph, threat: Threat, data: DataSet) -> None:
+    """Fail now, not at the last example."""
+    if (label := data.labels.max()) >= graph.output_size:
+        raise InputError(f"y holds label {label}, but the model has {graph.output_size} classes")
+    for extreme in (data.x.min(0), data.x.max(0)):
+        box_around(extreme, 0, threat.clip)
+    threat.before(graph, data.x[0])
 
 
 def _examined(
-    job: "_Job", waiting: list[_Example], budget: Budget, progress: Callable[[int, int], object]
-) -> dict[int, _Finding]:
+    examiner: Examiner, data: DataSet, evidence: Evidence | None, budget: Budget
+) -> Iterator[Examined]:
     """An example that lacks memory beside others is done again, alone."""
-    every, waiting = waiting, waiting[::-1]
-    found: dict[int, _Finding] = {}
+    processes, cramped = budget.plan.processes, []
+    shared = replace(examiner, memory=examiner.memory / processes)
+    items = ((example, evidence.recall(example.number) if evidence else None) for example in data)
+    for examined in in_portions(budget, items, len(data), shared.examine):
+        if examined.lacked_memory and processes > 1:
+            cramped.append(examined.number)
+        else:
+            yield examined
+    for number in cramped:
+        yield from examiner.examine([(data[number], None)])
 
-    def take() -> list[_Example] | None:
-        # Enough to outweigh the exchange with a worker, and few enough to end together.
-        count = min(
-            _PORTION_SECONDS * len(found) / max(budget.deadline.elapsed, 1e-3), len(waiting) / 8
+
+def _summary(
+    study: Study,
+    data: DataSet,
+    name: str,
+    depth: int,
+    seconds: float,
+    findings: tuple[Finding, ...],
+    witnesses: tuple[Witness | None, ...],
+) -> Certification:
+    threat, proved = study.threat, None
+    if threat.has_radius:
+        proved = np.array(
+            [_proved(threat, *pair, depth) for pair in zip(data, findings, strict=True)]
         )
-        return [waiting.pop() for _ in range(max(1, int(count)))] if waiting else None
+    eps = np.array(data.sizes[0] if len(data.sizes) == 1 else data.sizes, float)
+    claim, digest = study.words(data.sizes), graph_digest(study.graph)
+    return Certification(
+        eps if eps.ndim else float(eps),
+        study.semantics,
+        seconds,
+        tuple(finding.verdict for finding in findings),
+        np.array([finding.prediction for finding in findings]),
+        np.array([finding.correct for finding in findings]),
+        witnesses,
+        None if proved is None or depth == NO_RADII else np.maximum(proved, 0),
+        threat.name,
+        Details(claim, name, digest, data.labels, proved, depth, threat.is_whole),
+    )
 
-    processes, room = budget.plan.workers, budget.plan.room_for_processes
-    with within(budget, "between the examples"):
-        for findings in budget.pool.drain(take, replace(job, memory=room / processes).examine):
-            found |= findings
-            progress(len(found), len(every))
-    if processes > 1:
-        with within(budget, "between the examples"):
-            cramped = [example for example in every if found[example.number].lacked_memory]
-            found |= replace(job, memory=room).examine(cramped)
-    return found
 
-
-@dataclass(frozen=True)
-class _Job(Resident):
-    """Examples go to the workers whole: most take milliseconds, too few to share out."""
-
-    graph: Graph
-    eps: Fraction
-    clip: tuple[Array, Array]
-    radii: bool
-    semantics: Semantics
-    timeout: float
-    spent: float
-    """Seconds of each example's time that preparing has taken."""
-    memory: float
-    """In bytes, for one process."""
-
-    def examine(self, portion: list[_Example]) -> dict[int, _Finding]:
-        return {example.number: self._finding(*example) for example in portion}
-
-    def _finding(self, number: int, x: Array, label: int) -> _Finding:
-        budget = Budget(self.timeout - self.spent, 1, self.memory)
-        scores = run_float32(self.graph, x.ravel())
-        correct = bool((scores[label] > np.delete(scores, label)).all())
-        with located(f"example {number}"):
-            result = self._decide(x, label, self.eps, budget, suspect=not correct)
-            holds = result.verdict == "unsat"
-            wanted = self.radii and (correct or holds)
-            radius = self._largest_radius(x, label, holds) if wanted else 0.0
-        lacked_memory = budget.cap.ended_the_job and result.verdict == "unknown"
-        prediction = int(scores.argmax())
-        return _Finding(result.verdict, result.witness, prediction, correct, radius, lacked_memory)
-
-    def _decide(
-        self, x: Array, label: int, eps: Fraction | float, budget: Budget, suspect: bool = False
-    ) -> Result:
-        """A `suspect` example may be its own witness."""
-        with budget.meter.in_force():
-            try:
-                prop = keeps_label(box_around(x, eps, self.clip), label, self.graph.output_size)
-            except LIMITS as limit:
-                return unread(budget, self.semantics, limit)
-            judge = Judge(self.graph, prop, self.semantics, budget)
-            return decide(judge, first_try=x.ravel() if suspect else None)
-
-    def _largest_radius(self, x: Array, label: int, holds_at_eps: bool) -> float:
-        """Doubling or halving, then bisection. A radius left undecided counts as too large."""
-        first = float(self.eps) or _FIRST_RADIUS
-        proved, failed = 0.0, math.inf
-        if self.eps:
-            proved, failed = (first, failed) if holds_at_eps else (proved, first)
-        while failed > proved * (1 + _RADIUS_PRECISION):
-            if proved >= first * _RADIUS_RANGE or failed <= first / _RADIUS_RANGE:
-                break
-            trial = (proved + failed) / 2 if failed < math.inf else 2 * proved or first
-            trial = float(f"{trial:.4g}")
-            budget = Budget(self.timeout, 1, self.memory)
-            if self._decide(x, label, trial, budget).verdict != "unsat":
-                failed = trial
-            elif box_around(x, trial, self.clip) == box_around(x, 2 * trial, self.clip):
-                return math.inf
-            else:
-                proved = trial
-        return proved
+def _proved(threat: Threat, example: Example, finding: Finding, depth: int) -> float:
+    radius = finding.radius or (example.eps if finding.verdict == "unsat" else None)
+    if radius is None:
+        return -1.0
+    is_all = depth == FINE_RADII and threat.is_saturated(example.x, radius)
+    return math.inf if is_all else float(radius)

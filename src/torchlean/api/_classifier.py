@@ -1,16 +1,52 @@
 """A classifier and its examples, as `certify` needs them."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from torchlean._errors import InputError
+from torchlean._errors import InputError, located
 from torchlean._types import Array, Shape
 from torchlean.api._arguments import given_graph, naming
-from torchlean.api._numbers import as_array, spread
+from torchlean.api._numbers import as_array, exact_radius, spread
+from torchlean.api._threats import Size, Threat
 from torchlean.ir._graph import Graph
 from torchlean.ops._builder import GraphBuilder
+
+
+def from_loader(loader: Any) -> tuple[Array, Array]:
+    """All its batches, joined in the order in which they come."""
+    if hasattr(loader, "shape") or not isinstance(loader, Iterable) or isinstance(loader, str):
+        raise InputError("y is missing: give the labels, or as x a loader of pairs (x, y)")
+    batches = []
+    for number, batch in enumerate(loader):
+        with located(f"batch {number} of the loader"):
+            if not isinstance(batch, tuple | list) or len(batch) != 2:
+                raise InputError("it must be a pair (x, y); or give the labels as y")
+            inputs, labels = map(as_array, batch)
+            # A data set gives its examples one by one.
+            inputs, labels = (inputs, labels) if labels.ndim else (inputs[None], labels[None])
+            batches.append(examples(inputs.copy(), labels))
+            if batches[-1][0].shape[1:] != batches[0][0].shape[1:]:
+                raise InputError("its examples have another shape than those before")
+    if not batches:
+        raise InputError("the loader gives no examples")
+    inputs, labels = map(np.concatenate, zip(*batches, strict=True))
+    return inputs, labels
+
+
+def sizes_of(threat: Threat, eps: Any, count: int) -> list[Size]:
+    """One for all the examples, or one for each."""
+    if not threat.has_radius:
+        return [threat.size(eps)]
+    radii = exact_radius(eps)
+    if radii.size != 1 and radii.squeeze().shape != (count,):
+        raise InputError(
+            f"eps must be one number, or one for each of the {count:,} examples, "
+            f"not of shape {list(radii.shape)}"
+        )
+    return list(map(threat.size, radii.flat))
 
 
 def examples(x: Any, y: Any) -> tuple[Array, Array]:
@@ -28,9 +64,9 @@ def examples(x: Any, y: Any) -> tuple[Array, Array]:
     return inputs, labels.astype(np.int64).ravel()
 
 
-def classifier(model: Any, example: Shape, mean: Any, std: Any) -> Graph:
+def classifier(model: Any, example: Shape, mean: Any, std: Any, given: Any = None) -> Graph:
     """The graph from one example to its scores."""
-    graph = _traced(model, example)
+    graph = given_graph(model, [(1, *example), (1, 1, *example), (1, math.prod(example))], given)
     shapes = [graph.nodes[index].shape for index in graph.inputs]
     # Either may be flat. Otherwise only axes of length 1 may differ: they cannot change the order.
     axes = [tuple(size for size in shape if size != 1) for shape in (example, *shapes)]
@@ -45,19 +81,6 @@ def classifier(model: Any, example: Shape, mean: Any, std: Any) -> Graph:
         if values is not None
     ]
     return _preceded(graph, steps) if steps else graph
-
-
-def _traced(model: Any, example: Shape) -> Graph:
-    if isinstance(model, Graph) or not callable(model):
-        return given_graph(model)
-    # Late, since a model in a file needs no runtime.
-    from torchlean.api._graph import trace
-    from torchlean.nn._module import Module
-
-    if not isinstance(model, Module):
-        return given_graph(model)
-    with model._evaluating():
-        return trace(model, np.zeros((1, *example), np.float32))
 
 
 def _by_element(name: str, values: Any, example: Shape) -> Array:

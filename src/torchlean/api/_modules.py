@@ -23,6 +23,25 @@ def is_module(model: object) -> bool:
     return isinstance(model, Module) or is_pytorch(model)
 
 
+def module_graph(model: Any, shapes: Sequence[Shape], example: Any) -> Graph:
+    kind = type(model).__name__
+    if not is_module(model):
+        raise InputError(
+            f"expected a Graph, a module or a path, not a {kind}; "
+            "trace it first, with torchlean.trace(model, example)"
+        )
+    if example is None and not shapes:
+        raise InputError(f"the model, {kind}, has no fixed shape; give one input as example=")
+    return graph_for(model, shapes, example)
+
+
+def graph_for(model: Any, shapes: Sequence[Shape], example: Any) -> Graph:
+    """Several inputs of an `example` come as a tuple."""
+    if example is None:
+        return _for_shapes(model, shapes)
+    return graph_of(model, *(example if isinstance(example, tuple) else [example]))
+
+
 def graph_of(model: Any, *examples: Any) -> Graph:
     """Of a function, or of a module in evaluation mode. The module keeps its own mode."""
     if not is_module(model):
@@ -31,7 +50,7 @@ def graph_of(model: Any, *examples: Any) -> Graph:
         return (from_torch if is_pytorch(model) else trace)(model, *examples)
 
 
-def graph_for_shapes(model: Any, shapes: Sequence[Shape]) -> Graph:
+def _for_shapes(model: Any, shapes: Sequence[Shape]) -> Graph:
     """For an input of the first of these shapes that the model takes."""
     problems = []
     for shape in dict.fromkeys(shapes):

@@ -33,6 +33,8 @@ def exact(name: str, values: Any, *, finite: bool = True) -> Array:
             raise InputError(f"{name} has rows of different lengths")
         return np.stack(rows)
     array = as_array(values)
+    if array.dtype == object and all(type(item) is Fraction for item in array.flat):
+        return array  # with equal numbers still one object
     read = partial(_number, name, typed=type(values) is float, finite=finite)
     # Images repeat a few values, and fractions are slow to make.
     items = ticking(array.ravel().tolist())

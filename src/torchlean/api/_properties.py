@@ -1,14 +1,18 @@
 """Properties written in Python."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from torchlean._errors import InputError
+from torchlean._allowed import Range, one_of
+from torchlean._errors import InputError, located
+from torchlean._types import Shape
 from torchlean.api._conditions import Condition, as_vnnlib, variables
-from torchlean.api._numbers import as_array, exact, exact_radius, natural, spread
-from torchlean.api._robustness import AnyClassCount, box_around, keeps_label, warn_of_units
+from torchlean.api._numbers import as_array, exact, exact_clip, natural, spread
+from torchlean.api._robustness import Robustness, warn_of_units
+from torchlean.api._threats import NAMED, Function, Linf, Threat, parameter_box
 from torchlean.formats._literals import Number
 from torchlean.formats._vnnlib import parse_vnnlib
 from torchlean.formats._vnnlib_writer import format_vnnlib
@@ -16,21 +20,45 @@ from torchlean.ir._property import Property, Region
 
 
 def robustness(
-    x: Any, label: int, eps: Any, clip: Any = None, *, classes: int | None = None
+    x: Any,
+    label: int,
+    eps: Any,
+    clip: Any = None,
+    *,
+    classes: int | None = None,
+    threat: str | Callable[[Any, Any], Any] = "linf",
 ) -> Property:
-    """That class `label` alone scores highest for every input within `eps` of the example `x`.
+    """That class `label` alone scores highest for all that `threat` can make of the example `x`.
 
-    A tie is a violation. `eps` is a number, or broadcasts to x; so do the ends of `clip`, a pair
-    that limits the inputs. A Python float is read as the decimal that it prints as.
+    A tie is a violation. `threat` is "linf", "l2", "l1", "pixels", "patch", "brightness" or
+    "contrast", of size `eps`; or a function `(x, p) -> x'`, with `eps` a pair (low, high) for `p`.
+    Under "linf", `eps` may broadcast to x. So may the ends of `clip`, a pair that limits the
+    inputs. A Python float is read as the decimal that it prints as.
 
     Without `classes`, it fits a model with any number of them. A VNN-LIB file needs a number:
     that of the last model the property was used with, or else 10, with a warning.
     """
-    box, label = box_around(x, eps, clip), natural("label", label)
-    warn_of_units(as_array(x).reshape(1, -1), exact_radius(eps))
-    if classes is None:
-        return AnyClassCount(box, label)
-    return keeps_label(box, label, natural("classes", classes))
+    example, label = exact("x", x), natural("label", label)
+    if not example.size:
+        raise InputError("x has no elements")
+    chosen = threat_of(threat, example.shape, clip, eps)
+    size, count = chosen.size(eps), None if classes is None else natural("classes", classes)
+    if isinstance(chosen, Linf):
+        warn_of_units(as_array(x).reshape(1, -1), np.asarray(size))
+    return Robustness(chosen, example, label, size, count)
+
+
+def threat_of(threat: Any, shape: Shape, clip: Any, eps: Any) -> Threat:
+    if not callable(threat):
+        wording, holds = one_of(NAMED)
+        Range(f"{wording} or a function", holds).require("threat", threat)
+        return NAMED[threat](shape, exact_clip(clip))
+    from torchlean.api._modules import graph_of
+
+    shapes = shape, parameter_box(eps).shape[1:]
+    with located("the threat's function"):
+        graph = graph_of(threat, *(np.zeros(each, np.float32) for each in shapes))
+    return Function(shape, exact_clip(clip), graph)
 
 
 class PropertyBuilder:

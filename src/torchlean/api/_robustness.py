@@ -1,42 +1,71 @@
 """The property that a classifier keeps its answer around one input."""
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from fractions import Fraction
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from torchlean._errors import InputError
-from torchlean._meter import ticking
-from torchlean._types import Array
-from torchlean.api._numbers import exact, exact_clip, exact_radius, spread
-from torchlean.floats._rounding import BINARY32
-from torchlean.ir._graph import Graph
-from torchlean.ir._property import Constant, Constraint, Property, Region, Variable
+from torchlean._types import Array, Shape
+from torchlean.api._threats import Linf, Patch, Size, Threat, Transforming
+from torchlean.checker._witness import Witness
+from torchlean.ir._graph import Graph, graph_digest
+from torchlean.ir._property import Constant, Constraint, Property, Region, Variable, require_sizes
+from torchlean.ops._execute import run_nodes
 
 _USUAL_CLASSES = 10
 _BRIGHT = 100  # whole floats above this are taken for pixels
 _ZERO, _ONE = Constant.of(Fraction(0)), Constant.of(Fraction(1))
 
-Box = tuple[tuple[Fraction, ...], tuple[Fraction, ...]]
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Adversarial(Witness):
+    """Its `inputs` are the changed example, as the model reads it."""
+
+    parameters: Array | None
+    """Under brightness, contrast or a function: what makes that change."""
+    _example: Array = field(repr=False)
+
+    def _as_json(self) -> dict[str, object]:
+        own = {} if self.parameters is None else {"parameters": self.parameters.tolist()}
+        return super()._as_json() | own
 
 
-class AnyClassCount(Property):
-    """Robustness for whichever number of classes a model turns out to have.
+class Robustness(Property):
+    """It carries its threat, and may fit any number of classes.
 
     The checker never sees it: `problem` replaces it with the plain property for the model.
     """
 
-    def __init__(self, box: Box, label: int) -> None:
-        self.__dict__.update(input_size=len(box[0]))
-        self._box, self._label = box, label
-        self._last_classes: int | None = None
+    def __init__(self, threat: Threat, x: Array, label: int, eps: Size, classes: int | None):
+        self.__dict__.update(input_size=x.size)
+        self._threat, self._x, self._label, self._eps = threat, x, label, eps
+        self._fixed_classes = self._last_classes = classes
+        self._places = threat.regions(x, eps)
+        if classes is not None:
+            _require_label(label, classes)
 
-    def _posed(self, graph: Graph) -> tuple[Graph, Property]:
-        fitted = keeps_label(self._box, self._label, class_count(graph))
-        if graph.input_size == self.input_size:
-            self._last_classes = fitted.output_size
-        return graph, fitted
+    def _posed(self, model: Graph) -> tuple[Graph, Property]:
+        classes = self._fixed_classes or class_count(model)
+        _require_label(self._label, classes)
+        require_sizes(model, self.input_size, classes)
+        self._last_classes = classes
+        posed = keeps_label(self._places, self._label, classes, _Posed)
+        vars(posed).update(_threat=self._threat, _x=self._x)
+        return self._threat.before(model, self._x), posed
+
+    @property
+    def _input_shapes(self) -> list[Shape]:
+        shape = self._threat.shape
+        given = [shape, (1, *shape)] if shape[:1] == (1,) else [(1, *shape), shape]
+        return [*given, (1, 1, *shape), (1, self.input_size)]
+
+    @property
+    def _is_boxes(self) -> bool:
+        return isinstance(self._threat, Linf | Patch)
 
     @property
     def output_size(self) -> int:
@@ -51,21 +80,56 @@ class AnyClassCount(Property):
 
     @property
     def _regions(self) -> tuple[Region, ...]:
-        return keeps_label(self._box, self._label, self._classes)._regions
+        if not self._is_boxes:
+            raise InputError(
+                f"VNN-LIB cannot hold the threat '{self._threat.name}'; "
+                "save the property under a name that ends in .property"
+            )
+        return keeps_label(self._places, self._label, self._classes)._regions
 
     @property
     def _classes(self) -> int:
         return self._last_classes or max(_USUAL_CLASSES, self._label + 1)
 
+    @cached_property
+    def _identity(self) -> object:
+        nodes = None
+        if isinstance(self._threat, Transforming):
+            nodes = graph_digest(self._threat.alone(self._x))
+        return self._places, self._label, nodes
+
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, AnyClassCount):
-            return (self._box, self._label) == (other._box, other._label)
+        if isinstance(other, Robustness):
+            counts = {self._fixed_classes, other._fixed_classes} - {None}
+            return self._identity == other._identity and len(counts) < 2
         if not isinstance(other, Property) or other.output_size < max(2, self._label + 1):
             return False
-        return other == keeps_label(self._box, self._label, other.output_size)
+        classes = self._fixed_classes or other.output_size
+        return self._is_boxes and other == keeps_label(self._places, self._label, classes)
+
+    def __hash__(self) -> int:
+        return hash(keeps_label(self._places, self._label, self._fixed_classes or self._label + 2))
 
     def __repr__(self) -> str:
-        return f"<Property: {self.input_size} inputs, robustness of class {self._label}>"
+        under = "" if isinstance(self._threat, Linf) else f" under {self._threat.name}"
+        return f"<Property: {self.input_size} inputs, robustness of class {self._label}{under}>"
+
+
+class _Posed(Property):
+    _threat: Threat
+    _x: Array
+
+    def _shown(self, witness: Witness) -> Witness:
+        kept = {item.name: getattr(witness, item.name) for item in fields(witness)}
+        parameters = None
+        if isinstance(self._threat, Transforming):
+            parameters, graph = witness.inputs, self._threat.alone(self._x)
+            given = parameters.reshape(graph.nodes[graph.inputs[0]].shape)
+            (changed,) = run_nodes(graph, [given], lambda value: value.astype(given.dtype))
+            exact = tuple(map(Fraction, changed.ravel().tolist()))
+            kept |= {"inputs": changed.ravel(), "_exact_inputs": exact, "_box": ()}
+        example = np.asarray(self._x, float).reshape(self._threat.shape)
+        return Adversarial(**kept, parameters=parameters, _example=example)
 
 
 def class_count(graph: Graph) -> int:
@@ -78,16 +142,22 @@ def class_count(graph: Graph) -> int:
     return graph.output_size
 
 
-def keeps_label(box: Box, label: int, classes: int) -> Property:
-    """Unsafe is any other class that scores at least as high."""
+def _require_label(label: int, classes: int) -> None:
     if classes < 2:
         raise InputError(f"robustness needs two classes or more, not {classes}")
     if label >= classes:
         raise InputError(f"label {label} is out of range for {classes} classes")
+
+
+def keeps_label(
+    places: Sequence[Region], label: int, classes: int, kind: type[Property] = Property
+) -> Property:
+    """Unsafe is any other class that scores at least as high."""
     own = Variable("Y", label), _ONE
     rivals = ((Variable("Y", other), _ONE.negated()) for other in range(classes) if other != label)
     clauses = tuple((Constraint(tuple(sorted([own, rival])), _ZERO, False),) for rival in rivals)
-    return Property(len(box[0]), classes, (Region(*box, clauses),))
+    regions = tuple(place._replace(clauses=clauses) for place in places)
+    return kind(len(places[0].lower), classes, regions)
 
 
 def warn_of_units(x: Array, radii: Array) -> None:
@@ -102,31 +172,3 @@ def warn_of_units(x: Array, radii: Array) -> None:
             "1, divide x by 255 or multiply eps by it",
             stacklevel=3,
         )
-
-
-def box_around(x: Any, eps: Any, clip: Any) -> Box:
-    """It always holds x, even one that rounding to float32 has moved just outside `clip`."""
-    centre = exact("x", x)
-    if not centre.size:
-        raise InputError("x has no elements")
-    radii = spread("eps", exact_radius(eps), centre.shape)
-    limits = [spread("clip", end, centre.shape) for end in exact_clip(clip)]
-    # Equal numbers are mostly one object here, and fractions are slow to hash and to add.
-    known: dict[tuple[int, ...], tuple[Fraction, Fraction]] = {}
-    ends = []
-    for numbers in zip(ticking(centre.flat), radii, *limits, strict=True):
-        key = tuple(map(id, numbers))
-        if key not in known:
-            known[key] = _interval(*numbers)
-        ends.append(known[key])
-    lower, upper = zip(*ends, strict=True)
-    return lower, upper
-
-
-def _interval(x: Fraction, eps: Fraction, lowest: Any, highest: Any) -> tuple[Fraction, Fraction]:
-    if (x < lowest and (lowest == np.inf or x < BINARY32.down(lowest))) or (
-        x > highest and (highest == -np.inf or x > BINARY32.up(highest))
-    ):
-        limits = f"[{float(lowest)}, {float(highest)}]"
-        raise InputError(f"x holds {float(x)}, which is outside clip, {limits}")
-    return min(x, max(x - eps, lowest)), max(x, min(x + eps, highest))

@@ -1,6 +1,6 @@
-"""Bounds on a network's outputs over a box, without splitting."""
+"""Bounds on a network's outputs and layers over boxes, without splitting."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -12,19 +12,39 @@ from torchlean.ir._property import Region
 from torchlean.relaxation._boxes import Boxes, Sides
 from torchlean.relaxation._pass import BoundPass, both_sides
 from torchlean.relaxation._program import Program
+from torchlean.relaxation._rule import ElementwiseRule
 
 
 def output_bounds(
     program: Program, region: Region, linear: bool, hints: Mapping[int, Claims], budget: Budget
 ) -> Interval:
     """Without `linear`, it is plain intervals. Any `hints` are sound."""
-    bounds = BoundPass(program, Boxes.around(region, program), budget)
+    boxes = Boxes.around(region, program)
+    return step_bounds(program, boxes, linear, hints, budget)[program.output]
+
+
+def step_bounds(
+    program: Program,
+    boxes: Boxes,
+    linear: bool,
+    hints: Mapping[int, Claims],
+    budget: Budget,
+    wanted: Collection[int] = (),
+) -> list[Interval]:
+    """Of every step. Those `wanted` are bounded as tightly as the output."""
+    bounds, later = BoundPass(program, boxes, budget), set(wanted)
     for step in steps_to_tighten(bounds):
         if linear:
-            bounds.tighten(step, sides_to_tighten(bounds, step))
+            whole = step in wanted
+            bounds.tighten(step, _all(bounds, step) if whole else sides_to_tighten(bounds, step))
         if step in hints:
             tighten_as_claimed(bounds, step, hints[step])
-    return bounds.bounds[program.output]
+        later.discard(step)
+    for step in sorted(later) * linear:
+        # A function of one element has its argument's interval to go by.
+        if not isinstance(program.steps[step].rule, ElementwiseRule):
+            bounds.tighten(step, _all(bounds, step))
+    return bounds.bounds
 
 
 def steps_to_tighten(bounds: BoundPass) -> Iterator[int]:
@@ -33,5 +53,8 @@ def steps_to_tighten(bounds: BoundPass) -> Iterator[int]:
 
 
 def sides_to_tighten(bounds: BoundPass, step: int) -> Sides:
-    whole = np.ones((1, bounds.program.steps[step].size), bool)
-    return both_sides(whole if step == bounds.program.output else bounds.loose(step))
+    return _all(bounds, step) if step == bounds.program.output else both_sides(bounds.loose(step))
+
+
+def _all(bounds: BoundPass, step: int) -> Sides:
+    return both_sides(np.ones((bounds.count, bounds.program.steps[step].size), bool))

@@ -36,6 +36,11 @@ _EXIT_STATUS = {"unsat": 0, "sat": 2, "unknown": 3, "timeout": 3}
 @options.max_memory
 @click.option("--device", default="cpu", metavar="D", help="Where to search: cpu or cuda.")
 @options.as_json
+@click.option(
+    "--expect",
+    type=click.Choice(["sat", "unsat"]),
+    help="Exit with 0 on this verdict, and with 2 on any other.",
+)
 def verify(
     model: Path,
     prop: Path,
@@ -48,11 +53,12 @@ def verify(
     max_memory: float,
     device: str,
     as_json: bool,
+    expect: str | None,
 ) -> int:
     """Prove or refute a property.
 
     MODEL is an ONNX or a .graph file. PROPERTY is a VNN-LIB file, which describes what must
-    not happen.
+    not happen, or a .property file.
 
     \b
       unsat             exit 0   the property holds
@@ -85,9 +91,13 @@ def verify(
             is_written = True
     finally:  # a full disk must not cost the verdict
         click.echo(result_json(result) if as_json else result_text(result, certificate, is_written))
-    if picture is not None and (result.witness or result.certificate):
+    if picture is not None:
         views.show(result).save(picture)
-    return _EXIT_STATUS[result.verdict]
+    if expect is None:
+        return _EXIT_STATUS[result.verdict]
+    if result.verdict != expect:
+        click.echo(f"missed: the verdict is {result.verdict}, and --expect is {expect}", err=True)
+    return 0 if result.verdict == expect else 2
 
 
 @click.command()

@@ -21,7 +21,11 @@ if TYPE_CHECKING:
 def result_json(result: Result) -> str:
     witness = result.witness and result.witness._as_json()
     names = ("verdict", "semantics", "seconds", "reason")
-    return json.dumps({**{name: getattr(result, name) for name in names}, "witness": witness})
+    fields = {**{name: getattr(result, name) for name in names}, "witness": witness}
+    if result.verdict not in ("sat", "unsat"):
+        trail = getattr(result, "_trail", None)
+        fields["progress"] = trail and trail.figures()
+    return json.dumps(fields)
 
 
 def result_text(result: Result, certificate: Path | None, is_written: bool) -> str:
@@ -34,6 +38,8 @@ def result_text(result: Result, certificate: Path | None, is_written: bool) -> s
     elif certificate is not None:
         lines.append(f"There is no proof, so {certificate} was not written.")
     if result.witness is not None:
+        if (parameters := result.witness._as_json().get("parameters")) is not None:
+            lines.append(f"  parameters = {parameters}")
         inputs = map(_number, result.witness._exact_inputs)
         lines += [f"  X_{index} = {value}" for index, value in enumerate(inputs)]
         lines += [f"  Y_{i} = {value}" for i, value in enumerate(result.witness.outputs.tolist())]

@@ -11,6 +11,7 @@ _OWN = {
     "check": "_check",
     "bounds": "_commands",
     "certify": "_certify",
+    "audit": "_audit",
     "suite": "_suite",
     "inspect": "_commands",
     "view": "_commands",

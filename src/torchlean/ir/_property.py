@@ -153,6 +153,11 @@ class Property:
         """What the checker is asked about this model. A threat may add nodes before it."""
         return model, self
 
+    @property
+    def _input_shapes(self) -> list[tuple[int, ...]]:
+        """To trace a module with, the likeliest first."""
+        return [(1, self.input_size), (self.input_size,)]
+
     def _shown(self, witness: Any) -> Any:
         """A confirmed witness, in the terms in which the question was asked."""
         return witness
@@ -227,11 +232,14 @@ def _merged(alike: list[Region], constraints: list[Constraint], rank: dict[int, 
 
 
 def require_fit(graph: Graph, prop: Property) -> None:
-    if (prop.input_size, prop.output_size) != (graph.input_size, graph.output_size):
+    require_sizes(graph, prop.input_size, prop.output_size)
+
+
+def require_sizes(graph: Graph, inputs: int, outputs: int) -> None:
+    if (inputs, outputs) != (graph.input_size, graph.output_size):
         raise InputError(
-            f"the property does not fit the model: it declares {prop.input_size} inputs and "
-            f"{prop.output_size} outputs, but the model has {graph.input_size} and "
-            f"{graph.output_size}"
+            f"the property does not fit the model: it declares {inputs} inputs and "
+            f"{outputs} outputs, but the model has {graph.input_size} and {graph.output_size}"
         )
 
 

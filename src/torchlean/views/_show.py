@@ -6,6 +6,7 @@ from typing import Any
 
 from torchlean._errors import InputError, located
 from torchlean._files import FilePath
+from torchlean.api._certification import Certification
 from torchlean.api._files import load
 from torchlean.api._verify import Result
 from torchlean.checker._certificate import Certificate
@@ -17,7 +18,7 @@ from torchlean.ir._graph import Graph
 from torchlean.rl._artifacts import GridArtifact
 from torchlean.runtime._tensor import Tensor
 from torchlean.train._log import TrainLog
-from torchlean.views import _computations, _learning, _numbers, _verdicts
+from torchlean.views import _computations, _learning, _numbers, _report, _verdicts
 from torchlean.views._view import View
 
 _VIEWS: dict[type, Callable[[Any], View]] = {
@@ -27,14 +28,16 @@ _VIEWS: dict[type, Callable[[Any], View]] = {
     Result: _verdicts.result,
     Witness: _verdicts.witness,
     Certificate: _verdicts.certificate,
+    Certification: _report.Report,
     TrainLog: _learning.log,
     GridArtifact: _learning.grid,
 }
 
 
 def show(item: Any) -> View:
-    """Of a Tensor, a number of a float format, a Graph, a Result, a Witness, a Certificate or a
-    TrainLog; or of the file of a model, a certificate, a log, or a grid world's policy or path."""
+    """Of a Tensor, a number of a float format, a Graph, a Result, a Witness, a Certificate, a
+    Certification or a TrainLog; or of the file of a model, a certificate, a log, or a grid world's
+    policy or path."""
     found = _read(item) if isinstance(item, str | os.PathLike) else item
     for kind, view in _VIEWS.items():
         if isinstance(found, kind):

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from torchlean._types import Array, Shape
+from torchlean.api._robustness import Adversarial
 from torchlean.api._verify import Result
 from torchlean.checker._certificate import LEAF, REFUTATION, Certificate
 from torchlean.checker._witness import Witness
+from torchlean.search._solver import Progress
 from torchlean.views._view import BLUE, GREEN, GREY, ORANGE, Picture, Table, View
 
 _LEAST_SIDE, _MOST_BARS = 8, 50
@@ -18,12 +20,37 @@ def result(outcome: Result) -> View:
     title, reason = f"{outcome.verdict} ({outcome.semantics})", outcome.reason
     inner = outcome.witness or outcome.certificate
     if inner is None:
-        return View(title, reason)
+        return _undecided(title, outcome)
     view = witness(inner) if isinstance(inner, Witness) else certificate(inner)
     return View(title, reason, *view._parts, picture=view._picture)
 
 
-def _as_image(values: Array, shape: Shape) -> Array | None:
+def _undecided(title: str, outcome: Result) -> View:
+    trail = getattr(outcome, "_trail", None)
+    marks = [(0.0, Progress("", 0, 0.0)), *(trail.marks if trail else [])]
+    seconds, last = [time for time, _ in marks], marks[-1][1]
+
+    def draw(figure: Any) -> None:
+        closed, cases, margin = figure.subplots(1, 3)
+        closed.step(seconds, [100 * mark.share for _, mark in marks], color=GREEN, where="post")
+        closed.set(title="search tree closed, %", xlabel="seconds", ylim=(-2, 102))
+        cases.step(seconds, [mark.cases for _, mark in marks], color=BLUE, where="post")
+        cases.set(title="cases", xlabel="seconds")
+        cases.locator_params("y", integer=True, min_n_ticks=1)
+        margin.set(title="worst open bound; a proof needs over 0")
+        if math.isfinite(last.bound + last.rounding):
+            bars = {"as it is": last.bound, "without rounding": last.bound + last.rounding}
+            margin.bar(list(bars), list(bars.values()), color=[ORANGE, GREY])
+            margin.axhline(0, color="black", linewidth=0.8)
+        else:
+            margin.text(0.5, 0.5, "none was found", ha="center", transform=margin.transAxes)
+            margin.set(xticks=[], yticks=[])
+
+    tables = [Table(["search", ""], list(trail.figures().items()))] if trail else []
+    return View(title, outcome.reason, *tables, picture=Picture(draw, (9, 2.8)))
+
+
+def as_image(values: Array, shape: Shape) -> Array | None:
     """(height, width, channels), if the shape is an image's or the size a square one's."""
     sizes = tuple(size for size in shape if size > 1)
     if len(sizes) == 1:
@@ -37,20 +64,23 @@ def _as_image(values: Array, shape: Shape) -> Array | None:
 
 
 def witness(point: Witness) -> View:
-    lower, upper = (np.array(ends, float) for ends in point._box)
-    inputs, centre = point.inputs.astype(float), lower / 2 + upper / 2
-    images: list[Any] = [
-        _as_image(values, point._shape) for values in (centre, inputs, inputs - centre)
-    ]
+    inputs, shape, start = point.inputs.astype(float), point._shape, "middle of the region"
+    if isinstance(point, Adversarial):
+        centre, shape, start = point._example.ravel().astype(float), point._example.shape, "example"
+        lower, upper = np.minimum(centre, inputs), np.maximum(centre, inputs)
+    else:
+        lower, upper = (np.array(ends, float) for ends in point._box)
+        centre = lower / 2 + upper / 2
+    images: list[Any] = [as_image(values, shape) for values in (centre, inputs, inputs - centre)]
 
     def draw_image(figure: Any) -> None:
         *panels, scores = figure.subplots(1, 4)
         low, high = lower.min(), max(upper.max(), lower.min() + 1e-30)
         change = max(np.abs(inputs - centre).max(), 1e-30)
-        titles = "middle of the region", "counterexample", f"difference, up to {change:.2g}"
+        titles = start, "counterexample", f"difference, up to {change:.2g}"
         scales = (low, high), (low, high), (-change, change)
-        for axes, image, title, (start, end) in zip(panels, images, titles, scales, strict=True):
-            axes.imshow(((image - start) / (end - start)).clip(0, 1), cmap="gray", vmin=0, vmax=1)
+        for axes, image, title, (least, most) in zip(panels, images, titles, scales, strict=True):
+            axes.imshow(((image - least) / (most - least)).clip(0, 1), cmap="gray", vmin=0, vmax=1)
             axes.set(title=title, xticks=[], yticks=[])
         _draw_outputs(scores, point.outputs)
 
@@ -59,12 +89,16 @@ def witness(point: Witness) -> View:
         places = np.arange(min(len(inputs), _MOST_BARS))
         axes.vlines(places, lower[places], upper[places], GREY, linewidth=6)
         axes.plot(places, inputs[places], "o", color=ORANGE)
-        axes.set(title="inputs, within the region", xlabel="X")
+        is_change = isinstance(point, Adversarial)
+        title = "inputs, and their change" if is_change else "inputs, within the region"
+        axes.set(title=title, xlabel="X")
         axes.locator_params("x", integer=True)
         _draw_outputs(scores, point.outputs)
 
     picture = Picture(draw_vector) if images[0] is None else Picture(draw_image, (9, 2.8))
     rows = [(f"Y_{i}", value) for i, value in enumerate(point.outputs)]
+    if isinstance(point, Adversarial) and point.parameters is not None:
+        rows = [(f"parameter {i}", value) for i, value in enumerate(point.parameters)] + rows
     rows += [(f"X_{i}", value) for i, value in enumerate(point.inputs)] * (images[0] is None)
     return View("Counterexample", Table(["variable", "value"], rows), picture=picture)
 
