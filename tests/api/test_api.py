@@ -126,15 +126,17 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("p.vnnlib", "old")]
 
 
-@pytest.mark.parametrize(("offset", "role"), [(0, "is not"), (1e6, "is")])
-def test_a_timeout_says_whether_rounding_is_the_obstacle(offset, role, monkeypatch):
+@pytest.mark.parametrize(
+    ("offset", "limit", "role"), [(0, 0.05, "is not"), (1e6, 0.05, "is not"), (1e6, 0.3, "is")]
+)
+def test_a_timeout_says_whether_rounding_is_the_obstacle(offset, limit, role, monkeypatch):
     def out_of_time(*_):
         raise OutOfTime
 
     # relu(x) − relu(x) is 0, which a relaxation cannot see.
     graph = tl.trace(lambda x: (x.relu() + offset) - x.relu() - offset, np.ones(1, "f4"))
     monkeypatch.setattr("torchlean.search._prover.Prover._branch", out_of_time)
-    result = tl.verify(graph, prop([-0.2], [0.2], 1, "(>= Y_0 0.05)"), attack=False)
+    result = tl.verify(graph, prop([-0.2], [0.2], 1, f"(>= Y_0 {limit})"), attack=False)
     assert result.verdict == "timeout"
     assert "The best bound on the margin is -" in result.reason
     assert f"so it {role} the main obstacle" in result.reason

@@ -120,8 +120,11 @@ def _best_bound(progress: Progress) -> str:
 
 
 def _shortfall(progress: Progress) -> str:
-    role = "is" if is_blocked(progress) else "is not"
-    cost = f" Rounding costs {progress.rounding:.2g} of it, so it {role} the main obstacle."
+    cost = f" Rounding costs {progress.rounding:.2g} of it" + (
+        ", so it is the main obstacle."
+        if is_blocked(progress)
+        else "; no proof is in sight without that either, so it is not the main obstacle."
+    )
     return _best_bound(progress) and _best_bound(progress) + cost
 
 
