@@ -63,6 +63,7 @@ nav:
       - API:
           - torchlean: api/index.md
           - nn: api/nn.md
+          - nn.functional: api/nn.functional.md
           - nn.models: api/nn.models.md
           - optim: api/optim.md
           - backends: api/backends.md
