@@ -17,7 +17,7 @@ THEOREM = "TorchLean.check_sound"
 
 def replay_in_lean(graph: Graph, prop: Property, certificate: Certificate, lake: Path) -> Replay:
     require_covered(graph)
-    network = Scalars(lower(graph, certificate.semantics))
+    network = Scalars(lower(graph, certificate._asked))
     if reason := mismatch(graph, prop, certificate):
         return Replay(False, reason)
     try:

@@ -85,7 +85,7 @@ class Scalars:
 
     def _step(self, step: Step) -> list[Scalar]:
         firsts = [self.first[source] for source in step.sources]
-        if type(step.rule) is Affine:
+        if isinstance(step.rule, Affine) and type(step.rule).envelope is Affine.envelope:
             return self._sums(step.rule, step)
         if isinstance(step.rule, ReluRule):
             return [Scalar(ScalarKind.RELU, (firsts[0] + k,)) for k in range(step.size)]
