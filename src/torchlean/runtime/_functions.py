@@ -91,11 +91,6 @@ def eye(n: int, *, dtype: Any = "float32", device: str | None = None) -> Tensor:
     return tensor(np.eye(n, dtype=int), dtype, device)
 
 
-def rand(*shape: Size, seed: int | Tensor) -> Tensor:
-    """Uniform float32 in [0, 1). The same seed gives the same bits on every provider."""
-    return tensor(seed, INT64)._op("uniform", shape=zeros(*shape, dtype=bool).shape)
-
-
 def cat(tensors: Sequence[Any], dim: int = 0) -> Tensor:
     """Join along an axis that they have."""
     if not len(tensors):
