@@ -168,6 +168,12 @@ def hull(
         return _hull(graph, regions, method, semantics, budget)
 
 
+def of_each(graph: Graph, regions: list[Region], method: Method) -> tuple[Array, Array]:
+    """A row for each region, in real arithmetic and with no limits."""
+    with within(budget := make_budget(max_memory=math.inf), _UNFINISHED):
+        return _Bounder(graph, method, "real", budget).outputs(iter(regions))
+
+
 def _hull(
     graph: Graph, regions: list[Region], method: Method, semantics: Semantics, budget: Budget
 ) -> tuple[Array, Array]:
@@ -218,8 +224,12 @@ def _exact(graph: Graph, name: str, values: ArrayLike) -> tuple[Fraction, ...]:
     array = as_array(values)
     if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
         raise InputError(f"{name} must hold finite numbers: every input needs both bounds")
+    require_shape(graph, name, array)
+    return tuple(map(as_fraction, ticking(array.ravel().tolist())))
+
+
+def require_shape(graph: Graph, name: str, array: Array) -> None:
     shape = graph.nodes[graph.inputs[0]].shape if len(graph.inputs) == 1 else (graph.input_size,)
     # Axes of length 1 cannot change the order of the elements, so they are let pass.
     if array.squeeze().shape not in (tuple(n for n in shape if n != 1), (graph.input_size,)):
         raise InputError(f"{name} has shape {list(array.shape)}, but the input has {list(shape)}")
-    return tuple(map(as_fraction, ticking(array.ravel().tolist())))

@@ -22,7 +22,9 @@ class Ball(NamedTuple):
 
     def require_fit(self, lower: Sequence[Fraction], upper: Sequence[Fraction]) -> None:
         fits = len(self.centre) == len(lower) == math.prod(self.layout)
-        ends = zip(lower, ticking(self.centre), upper, strict=True)
+        # Equal numbers are mostly one object, and fractions are slow to compare.
+        every = zip(lower, ticking(self.centre), upper, strict=False)
+        ends = {tuple(map(id, each)): each for each in every}.values()
         if not (fits and self.radius >= 0 and all(low <= x <= high for low, x, high in ends)):
             raise InputError("a ball needs a centre inside its box, and a radius of at least 0")
 

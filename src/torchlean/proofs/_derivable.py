@@ -31,7 +31,11 @@ _COMPARISONS = {Kind.LESS, Kind.AT_MOST, Kind.EQUAL}
 
 def obstacle(name: str, function: Function, box: Box, order: int = 1) -> str:
     """Why its traced derivatives up to this order cannot be relied on in the box, or nothing."""
-    graph = _graph_of(function, len(box))
+    return obstacle_in(name, _graph_of(function, len(box)), box, order)
+
+
+def obstacle_in(name: str, graph: Graph, box: Box, order: int = 1) -> str:
+    """The same, for a graph of one flat input."""
     for index in _suspects(graph, order):
         op = OPS[graph.nodes[index].op]
         if op.detaches:
@@ -115,11 +119,16 @@ def takes_a_logarithm(function: Function, size: int) -> bool:
 def with_exact_slopes(function: Function, size: int, order: int = 1) -> Function:
     """The same function. A traced derivative would round the constants of erf's and of GELU's."""
     graph = _graph_of(function, size)
+    return function if (exact := exact_slopes_in(graph, order)) is graph else exact
+
+
+def exact_slopes_in(graph: tl.Graph, order: int = 1) -> tl.Graph:
     rewritten = ("erf", "gelu")[:order]
     if not any(node.op in rewritten for node in graph.nodes):
-        return function
+        return graph
     builder = _ExactSlopes(rewritten)
-    return tl.Graph._around(builder.finish(builder.inline(graph, [builder.input((size,))])))
+    flat = builder.input((graph.input_size,))
+    return tl.Graph._around(builder.finish(builder.inline(graph, [flat])))
 
 
 class _ExactSlopes(GraphBuilder):

@@ -20,15 +20,15 @@ Box = Sequence[tuple[Fraction, Fraction]]
 
 @dataclass(frozen=True)
 class Proof:
-    """True exactly if the `claim` was `established`, in real arithmetic."""
+    """True exactly if the `claim` was `established`: in real arithmetic, unless it says more."""
 
     established: bool
     claim: str
     reason: str
-    figures: Mapping[str, float]
-    """Numbers by name. Those whose names start with `sampled` are not proved."""
+    figures: Mapping[str, Any]
+    """Numbers or arrays, by name. Those whose names start with `sampled` are not proved."""
     counterexample: Array | None
-    """A point at which a condition fails, if one was found."""
+    """A point, or a pair of them, at which a condition fails, if one was found."""
     graph: tl.Graph = field(repr=False)
     prop: tl.Property = field(repr=False)
     certificate: tl.Certificate | None = field(repr=False)
@@ -40,8 +40,9 @@ class Proof:
 
     def view(self) -> View:
         title = "Proved" if self.established else "Not proved"
-        table = Table(list(self.figures), [[f"{value:.6g}" for value in self.figures.values()]])
-        return View(title, self.claim, self.reason, table, picture=self._picture)
+        tables = [Table(list(self.figures), [list(map(text_of, self.figures.values()))])]
+        parts = self.claim, self.reason, *(tables if self.figures else ())
+        return View(title, *parts, picture=self._picture)
 
     def _repr_html_(self) -> str:
         return self.view()._repr_html_()
@@ -57,13 +58,20 @@ class Proof:
         self.view().save(place / "plot.html")
 
 
+def text_of(values: Any) -> str:
+    numbers = np.asarray(values, float)
+    return np.array2string(
+        numbers, separator=", ", threshold=12, formatter={"all": "{:.6g}".format}
+    )
+
+
 def concluded(
     claim: str,
     graph: tl.Graph,
     prop: tl.Property,
     result: tl.Result,
     picture: Picture,
-    **figures: float,
+    **figures: Any,
 ) -> Proof:
     reasons = {
         "unsat": "The checker accepted the certificate.",

@@ -1,4 +1,4 @@
-"""The signs that a program's real outputs have everywhere, found without any rounding.
+"""The signs that a program's real outputs have in a box, found without any rounding.
 
 A linear bound has an allowance for its own rounding, so it cannot show that a slope which is 0 in
 some places is never negative. Sums and products of numbers with known signs can.
@@ -22,7 +22,7 @@ from torchlean.relaxation._rewiring import Rewiring
 
 
 class _Signs(NamedTuple):
-    """(1, elements): where a value may be negative, and where it may be positive."""
+    """(boxes, elements): where a value may be negative, and where it may be positive."""
 
     negative: Array
     positive: Array
@@ -31,17 +31,23 @@ class _Signs(NamedTuple):
 def with_signs(program: Program) -> Program:
     if program.rounding:
         return program
-    signs: list[_Signs] = []
-    wiring = Rewiring(program)
-    for step in ticking(program.steps):
-        signs.append(_of_step(step, [signs[s] for s in step.sources]) if signs else _either(step))
+    wiring, steps = Rewiring(program), program.steps[: program.output + 1]
+    for step in program.steps:
         wiring.copy(step)
-    negative, positive = signs[program.output]
-    image = Interval(np.where(negative[0], -np.inf, 0), np.where(positive[0], np.inf, 0))
-    shape = (program.steps[program.output].size,)
-    known = Step(Settled(partial(Facts, image), shape, []), (program.output,), shape)
+    shapes = [(step.size,) for step in steps]
+    rule = Settled(partial(_of_outputs, steps), shapes[-1], shapes)
+    known = Step(rule, (program.output,), shapes[-1], context=tuple(range(len(steps))))
     wiring.stand_ins[program.output] = wiring.add(known)
     return wiring.finish()
+
+
+def _of_outputs(steps: tuple[Step, ...], *intervals: Interval) -> Facts:
+    signs: list[_Signs] = []
+    for step, (lower, upper) in zip(ticking(steps), intervals, strict=True):
+        found = _of_step(step, [signs[s] for s in step.sources]) if signs else _either(step)
+        signs.append(_Signs(found.negative & ~(lower >= 0), found.positive & ~(upper <= 0)))
+    negative, positive = signs[-1]
+    return Facts(Interval(np.where(negative, -np.inf, 0), np.where(positive, np.inf, 0)))
 
 
 def _either(step: Step) -> _Signs:
@@ -57,7 +63,10 @@ def _of_step(step: Step, inputs: list[_Signs]) -> _Signs:
     if type(rule) is Gate:
         # The value may be a constant, which `values` then returns as it is.
         negative, positive = (side.astype(np.float64) for side in inputs[0])
-        return _Signs(rule.values(-negative) < 0, rule.values(positive) > 0)
+        may_open = rule.switch.values(inputs[-1].positive)
+        return _Signs(
+            may_open & (rule.values(-negative) < 0), may_open & (rule.values(positive) > 0)
+        )
     if type(rule) is Bilinear:
         x, y = (_Signs(*map(p.values, each)) for p, each in zip(rule.picks, inputs, strict=True))
         opposed = (x.negative & y.positive) | (x.positive & y.negative)
