@@ -34,9 +34,7 @@ def test_a_pytorch_module_is_taken_for_evaluation_and_keeps_its_mode(convolution
 
 def test_a_module_of_another_shape_asks_for_an_example(convolutional):
     flat = np.zeros(16)
-    with pytest.raises(
-        tl.InputError, match=r"Sequential, fails on an input of shape \[16\].*example="
-    ):
+    with pytest.raises(tl.InputError, match=r"Sequential: on an input of shape \[16\].*example="):
         tl.bounds(convolutional, flat, flat)
     assert tl.bounds(convolutional, flat, flat, example=torch.zeros(1, 1, 4, 4))[0].shape == (1, 3)
 
@@ -117,3 +115,13 @@ def test_linear_bounds_see_a_layer_cancel():
     found = tl.layer_bounds(graph, [0], [1], semantics="real")
     assert [name.split("#")[0] for name in found] == ["add", "sub", "exp", "mul"]
     assert np.allclose(list(found.values())[1:], [[[v]] * 2 for v in (1, np.e, 2 * np.e)])
+
+
+def test_a_function_may_be_written_in_pytorch():
+    controller = torch.nn.Linear(2, 2, bias=False).requires_grad_(True)
+    controller.load_state_dict({"weight": torch.eye(2) / 2})
+    proof = tl.proofs.reach(lambda x: torch.sin(controller(x)), [0, 0], [1, 1], steps=2, workers=1)
+    assert 0.23 < proof.figures["upper"][2, 0] < 0.26
+    threats = (lambda x, p: torch.clamp(x - p, 0, 1),) * 2
+    props = map(lambda t, e: tl.robustness([0.5, 0.0], 0, (0, e), threat=t), threats, (0.49, 0.51))
+    assert [tl.verify(controller, prop).verdict for prop in props] == ["unsat", "sat"]

@@ -279,7 +279,7 @@ def test_whole_radii(margin, pixels, patch):
         ({"threat": "contrast", "clip": (0, 0.5)}, "outside clip"),
         ({"threat": shifted}, r"a pair \(low, high\)"),
         ({"threat": shifted, "eps": ([0, 1], [1, 0])}, "swapped"),
-        ({"threat": shifted, "eps": (0, 1)}, "the threat's function: index"),
+        ({"threat": shifted, "eps": (0, 1)}, "the threat's function: .*index"),
         ({"threat": lambda x, p: x[0], "eps": (0, 1)}, r"gives shape \[2\]"),
         ({"threat": lambda x, p: np.roll(x, 1) + p, "eps": (0, 1)}, "the threat's function"),
     ],

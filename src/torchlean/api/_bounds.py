@@ -118,7 +118,7 @@ def _layers(graph: Graph) -> Iterator[tuple[int, str, Node]]:
         if not varying.isdisjoint(node.inputs):
             varying.add(at)
             is_own = node.name and last[node.name] == at
-            if is_own or not node._is_note:
+            if is_own or not (node._is_note or node.op == "reshape"):
                 yield at, node.name if is_own else f"{node.name or node.op}#{at}", node
 
 

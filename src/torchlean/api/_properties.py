@@ -57,7 +57,7 @@ def threat_of(threat: Any, shape: Shape, clip: Any, eps: Any) -> Threat:
 
     shapes = shape, parameter_box(eps).shape[1:]
     with located("the threat's function"):
-        graph = graph_of(threat, *(np.zeros(each, np.float32) for each in shapes))
+        graph = graph_of(threat, [[np.zeros(each, np.float32) for each in shapes]])
     return Function(shape, exact_clip(clip), graph)
 
 
