@@ -33,7 +33,8 @@ def model(nodes, inputs, constants=(), outputs="y", opset=13, weights_as_inputs=
         [helper.make_tensor_value_info(name, float32, None) for name in outputs.split()],
         [numpy_helper.from_array(array, name) for name, array in arrays.items()],
     )
-    opsets = [helper.make_opsetid("", opset)]
+    others = sorted({item.domain for item in nodes} - {""})
+    opsets = [helper.make_opsetid("", opset), *(helper.make_opsetid(name, 1) for name in others)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
 
 

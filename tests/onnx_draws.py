@@ -107,7 +107,8 @@ def argmax(d):
 def layer_norm(d):
     shape = d.shape()
     axis = d.axis(shape)
-    weights = d.weights(*shape[axis:]), d.pick(None, d.weights(*shape[axis:]))
+    # onnxruntime's optimiser crashes on a bias that is named "".
+    weights = [d.weights(*shape[axis:]) for _ in range(d.int(1, 2))]
     epsilon = d.some(epsilon=abs(d.scalar()) * 1e-6)
     return one("LayerNormalization", shape, *weights, opset=17, axis=axis, **epsilon)
 

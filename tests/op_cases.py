@@ -36,6 +36,15 @@ def in_complex(join):
     return loss
 
 
+def through_codes(a):
+    scale, zero = a._like(0.125), a._constant(3, np.dtype("int8"))
+    return a._op("quantize", scale, zero)._op("dequantize", scale, zero) * a
+
+
+def fake_quantized(a):
+    return torch.fake_quantize_per_tensor_affine(a, 0.125, 3, -128, 127)
+
+
 cube = tl.custom("cube", lambda x: x**3, lambda cotangent, x: [3 * x * x * cotangent])
 
 OP_CASES = {
@@ -68,6 +77,24 @@ OP_CASES = {
         lambda a: F.interpolate(a, 8, mode="linear"),
         (normal(2, 3, 5),),
     ),
+    "prelu": Case(op("prelu"), F.prelu, (WIDE, normal(37))),
+    "round": Case(lambda a: a._op("round") * a, lambda a: a.round() * a, (np.round(WIDE * 2) / 2,)),
+    **{
+        name: Case(op(name), getattr(torch, name), (values,))
+        for names, values in (
+            ("atan asinh sinh cosh expm1", WIDE / 4),
+            ("asin acos atanh log1p", np.tanh(WIDE / 12)),
+            ("acosh", 1 + positive(21)),
+        )
+        for name in names.split()
+    },
+    "logsumexp": Case(op("logsumexp", axes=(1,)), lambda a: a.logsumexp(1, True), (WIDE,)),
+    "bfloat16": Case(
+        lambda a: a._op("round_to_bfloat16").detach() * a,
+        lambda a: a.bfloat16().float().detach() * a,
+        (WIDE,),
+    ),
+    "quantisers": Case(through_codes, lambda a: fake_quantized(a.detach()) * a, (WIDE,)),
     "clamp": same(lambda a: a.clamp(-1, 1), TIES),
     "extremes": same(lambda a, b: a.maximum(b) + 2 * a.minimum(b), TIES, TIES[0]),
     "comparisons": same(
@@ -165,7 +192,7 @@ OP_CASES = {
             a._op("note_error", a, rank=1, roundings=3.0, constants=0.0) * 2,
             a._op("note_ceiling", a, limit=88.0)._op("note_uncovered", kernel_name="k") * 2,
             a.sign()._op("note_nan", a) + a._op("note_saturated"),
-            a._op("note_twins")._op("note_signs") * 2,
+            a._op("note_twins")._op("note_signs")._op("note_is_nan", a) * 2,
         ],
         lambda a: [a * 2, a * 2, a.sign() + a, a * 2],
         (normal(2, 3),),

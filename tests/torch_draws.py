@@ -5,6 +5,7 @@ A use is a function of tensors, and the shape of each.
 
 from functools import partial
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -427,3 +428,100 @@ DRAWS = {
 }
 FUSED = {"encoder layer": encoder, "multi-head attention": self_attention}
 """Layers that PyTorch runs as one kernel when no gradient is wanted, but exports as many ops."""
+
+
+def scattered(function, **options):
+    def draw(d):
+        places = torch.from_numpy(np.argsort(d.random.random((3, 5)))[:, :2])
+        repeated = places if function is torch.scatter else indices(d, 5, 3, 4)
+        return Use(lambda x, y: function(x, 1, repeated, y, **options), [(3, 5), (3, 4)])
+
+    return draw
+
+
+def put(d):
+    rows, adds = torch.from_numpy(d.random.permutation(4)[:2]), d.flag()
+    return Use(lambda x, y: x.index_put((rows,), y, adds), [(4, 3), d.pick((2, 3), (3,))])
+
+
+def pooled_with_indices(rank, d):
+    use = pool("max", rank, d)
+    function = partial(use.function, return_indices=True)
+    return Use(
+        lambda *a, **k: [y.float() for y in function(*a, **k)],
+        use.shapes,
+        *use.fixed,
+        **use.options,
+    )
+
+
+def unpooled(rank, d):
+    pooling, unpooling = (getattr(F, f"max_{kind}{rank}d") for kind in ("pool", "unpool"))
+    return Use(lambda x: unpooling(*pooling(x, 2, return_indices=True), 2), [(1, 1, *[4] * rank)])
+
+
+def likelihood(shape):
+    def draw(d):
+        options = d.some(weight=w(d, 3).abs(), ignore_index=1, reduction=d.pick("none", "sum"))
+        return Use(F.nll_loss, [shape], indices(d, 3, shape[0], *shape[2:]), **options)
+
+    return draw
+
+
+def norm(function):
+    return lambda d: Use(
+        function,
+        [shape := d.shape()],
+        d.pick(1, 2, 2, 3, 1.5, float("inf")),
+        d.axes(shape),
+        d.flag(),
+    )
+
+
+_FURTHER = "asinh atan cosh erfc exp2 expm1 frac nan_to_num sinh tan trunc"
+DRAWS |= {
+    **{name: unary(getattr(torch, name)) for name in _FURTHER.split()},
+    **{name: of_magnitudes(getattr(torch, name)) for name in ("log10", "log1p", "log2")},
+    **{n: unary(lambda x, n=n: getattr(torch, n)(x.sin())) for n in ("acos", "asin", "atanh")},
+    **{f"{n}_mean.correction": reduction(getattr(torch, f"{n}_mean")) for n in ("std", "var")},
+    **{f"max_pool{n}d_with_indices": partial(pooled_with_indices, n) for n in (1, 2, 3)},
+    **{f"max_unpool{n}d": partial(unpooled, n) for n in (2, 3)},
+    **{
+        f"adaptive_max_pool{n}d": lambda d, n=n: Use(
+            getattr(F, f"adaptive_max_pool{n}d"), [(1, 2, *d.ints(n, 1, 7))], d.ints(n, 1, 4)
+        )
+        for n in (1, 2, 3)
+    },
+    "acosh": unary(lambda x: (x.abs() + 1).acosh()),
+    "bilinear": lambda d: Use(
+        F.bilinear, [(2, 3), (2, n := d.int(1, 30))], w(d, 2, 3, n), maybe(d, 2)
+    ),
+    "celu": unary(F.celu, size),
+    "col2im": lambda d: Use(F.fold, [(1, 8, 9)], 4, 2, **d.pick({}, {"padding": 1, "stride": 2})),
+    "diagonal": lambda d: Use(torch.diagonal, [(3, 4, 5)], d.int(-2, 2), *d.pick((0, 1), (2, 0))),
+    "fmod": binary(torch.fmod),
+    "index_put": put,
+    "linalg_vector_norm": norm(torch.linalg.vector_norm),
+    "log_sigmoid": unary(F.logsigmoid),
+    "logaddexp": pair(torch.logaddexp),
+    "logical_xor": on_truths(torch.logical_xor, 2),
+    "logsumexp": reduction(torch.logsumexp),
+    "nll_loss2d_forward": likelihood((2, 3, 2, 4)),
+    "nll_loss_forward": likelihood((9, 3)),
+    "norm.ScalarOpt_dim": norm(aten.norm.ScalarOpt_dim),
+    "prod": along(torch.prod, keepdim=True),
+    "roll": lambda d: Use(
+        torch.roll, [shape := d.shape()], d.int(-5, 5), d.pick([], d.axis(shape))
+    ),
+    "round.default": unary(torch.round),
+    "rrelu": unary(F.rrelu),
+    "scatter.src": scattered(torch.scatter),
+    "scatter.value": lambda d: Use(torch.scatter, [(3, 5)], 1, indices(d, 5, 2, 2), d.scalar()),
+    "scatter_add": scattered(torch.scatter_add),
+    "scatter_reduce": lambda d: scattered(torch.scatter_reduce, reduce=d.pick("sum", "amax"))(d),
+    "sort": lambda d: Use(lambda *a: torch.sort(*a)[0], [(3, 6)], d.int(-2, 1), d.flag()),
+    "topk": lambda d: Use(
+        lambda *a: torch.topk(*a)[0], [(3, 6)], d.int(1, 3), d.int(-2, 1), d.flag()
+    ),
+    "unfold": lambda d: Use(torch.Tensor.unfold, [(5, 6)], d.int(-2, 1), d.int(1, 4), d.int(1, 3)),
+}

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
-Semantics: TypeAlias = Literal["float32", "real"]
+Semantics: TypeAlias = Literal[
+    "auto", "float32", "real", "tf32", "float16", "bfloat16", "int8-exact"
+]
 Resolved: TypeAlias = Literal["float32", "real", "tf32", "float16", "bfloat16", "float64", "int8"]
 """The arithmetic that a result names."""
 

@@ -31,7 +31,7 @@ def test_every_public_name_exists():
 @pytest.mark.parametrize(
     "option",
     [
-        {"semantics": "float16"},
+        {"semantics": "float8"},
         {"timeout": 0},
         {"timeout": np.nan},
         {"timeout": "5"},

@@ -116,7 +116,7 @@ def test_a_module_is_traced_for_evaluation_and_keeps_its_modes():
         ({"mean": [1, 2]}, "does not fit"),
         ({"timeout": 0}, "positive"),
         ({"semantics": "exact"}, "one of"),
-        ({"model": tl.trace(lambda x: x.floor(), np.ones((1, 3), "f4"))}, "floor"),
+        ({"model": tl.trace(lambda x: x / 0, np.ones((1, 3), "f4"))}, "by zero"),
         ({"model": nn.Linear(3, 1)}, "two classes"),
         ({"model": lambda v: v}, "trace it first"),
     ],

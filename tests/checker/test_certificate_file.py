@@ -38,7 +38,7 @@ def test_it_survives_saving_loading_and_gzip(saved):
     ("header", "message"),
     [
         ({"version": 3}, "version 3"),
-        ({"semantics": "float16"}, "float16"),
+        ({"semantics": "float8"}, "float8"),
         ({"format": "pt"}, "another kind"),
     ],
 )

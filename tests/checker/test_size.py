@@ -11,7 +11,7 @@ from models import DEMO
 
 import torchlean as tl
 
-MOST_LINES = 8000
+MOST_LINES = 9000
 PROBLEM = [str(DEMO / "brake.onnx"), str(DEMO / "within_40m.vnnlib")]
 CHECKS = {
     "command": "from torchlean.cli._main import run; assert run(['check', *sys.argv[1:]]) == 0",

@@ -15,8 +15,8 @@ def cli(tmp_path, monkeypatch, capsys):
     shutil.copytree(DEMO, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     files = {
-        "celu.onnx": model([node("Celu", "x", name="gate")], (2,)),
-        "ratio.onnx": model([node("Pow", "x x")], (2,)),
+        "det.onnx": model([node("Det", "x", name="gate")], (2,)),
+        "ratio.onnx": model([node("Div", "x z")], (2,), {"z": 0.0}),
         "nan.onnx": mlp_model([([[np.nan, 0], [0, 0]], [0, 0])]),
         "huge.onnx": mlp_model([([[3e38, 0], [0, 0]], [0, 0])]),
         "narrow.vnnlib": vnnlib([0], [1], 2).encode(),
@@ -50,7 +50,7 @@ def test_a_counterexample(cli, tmp_path):
     assert not (tmp_path / "p.cert").exists()
     status, out, _ = cli("verify brake.onnx within_50m.vnnlib --json --no-attack")
     answer = json.loads(out)
-    assert list(answer) == ["verdict", "semantics", "seconds", "reason", "witness"]
+    assert list(answer) == ["verdict", "semantics", "seconds", "reason", "witness", "covers"]
     assert (status, answer["verdict"], answer["witness"]["robust"]) == (2, "sat", True)
     assert reproduces(DEMO / "brake.onnx", DEMO / "within_50m.vnnlib", answer["witness"]["inputs"])
 
@@ -113,8 +113,8 @@ def test_inspect_and_help(cli):
         ("verify absent.onnx within_40m.vnnlib", "absent.onnx: cannot be read"),
         ("verify within_40m.vnnlib brake.onnx", "within_40m.vnnlib: not an ONNX model"),
         ("verify brake.onnx brake.onnx", "brake.onnx: it is not text"),
-        ("verify celu.onnx within_40m.vnnlib", "celu.onnx: node 'gate' (Celu)"),
-        ("verify ratio.onnx within_40m.vnnlib", "ratio.onnx: node 'y' (pow)"),
+        ("verify det.onnx within_40m.vnnlib", "det.onnx: node 'gate' (Det)"),
+        ("verify ratio.onnx within_40m.vnnlib", "ratio.onnx: node 'y' (div)"),
         ("verify nan.onnx within_40m.vnnlib", "'w0' holds NaN"),
         ("verify brake.onnx narrow.vnnlib", "narrow.vnnlib: the property does not fit the model"),
         ("verify brake.onnx open.vnnlib", "open.vnnlib: X_1 is unbounded"),

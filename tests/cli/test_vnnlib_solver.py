@@ -118,7 +118,7 @@ def test_float32_assertions_round(ask, assertion):
         (F.format("real"), {"networks": ""}, "it was given none"),
         (F.format("real"), {"networks": "f=f f=g"}, "a name of its own"),
         (F.format("real"), {"version": "<3.0>"}, "version <3.0> is not supported"),
-        (F.format("real").replace("[1, 2]", "[2]"), {}, "X is declared with shape [2], but is"),
+        (F.format("real").replace("[1, 2]", "[3]"), {}, "X is declared with shape [3], but is"),
         (F.format("real").replace(" Y ", " X "), {}, "X is declared twice"),
         (F.format("real").replace(" Y ", " ../Y "), {}, "is not a name"),
         (

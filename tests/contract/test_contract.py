@@ -110,7 +110,8 @@ def test_refusals(flag, message, capsys):
 def test_other_runtimes_keep_to_the_budgets(name):
     (op, attributes), x = op_of(name), arguments(400_000, np.random.default_rng(0))
     serialised = model([node(op.title(), "x", **attributes)], x.shape, opset=20)
-    results = onnxruntime.InferenceSession(serialised).run(None, {"x": x})
+    in_onnx = op not in ("expm1", "log1p")
+    results = onnxruntime.InferenceSession(serialised).run(None, {"x": x}) if in_onnx else []
     function = getattr(torch, op, None) or getattr(torch.nn.functional, op)
     function(torch.ones(1))  # a first call on many threads can be inexact; see docs/guarantees.md
     results.append(function(torch.from_numpy(x), **attributes).numpy())

@@ -140,7 +140,7 @@ def test_graph_file(name, kind, tmp_path):
 
 @pytest.mark.parametrize(
     ("rewrite", "table", "unused"),
-    [(for_onnx, WRITERS, set()), (for_torch, EXPRESSIONS, {"reinterpret"})],
+    [(for_onnx, WRITERS, set()), (for_torch, EXPRESSIONS, set())],
 )
 def test_every_writer_has_a_sample(rewrite, table, unused):
     names = set(CASES) - {"custom", "uniform"} - set(REFUSED[".onnx"] if table is WRITERS else ())

@@ -25,7 +25,7 @@ def test_the_digest_ignores_how_the_file_is_written():
         graph(NODES, (1, 2), WEIGHTS),
         graph(NODES[::-1], ("batch", 2), WEIGHTS, opset=21),
         graph(NODES, (None, 2), WEIGHTS, opset=8, weights_as_inputs=True),
-        graph([*NODES, node("Celu", "x", "unused")], (1, 2), WEIGHTS | {"spare": [np.nan]}),
+        graph([*NODES, node("Det", "x", "unused")], (1, 2), WEIGHTS | {"spare": [np.nan]}),
         graph(renamed, (1, 2), {"v": WEIGHTS["w"]}),
         graph([node("Transpose", "t", "w"), *NODES], (1, 2), {"t": np.transpose(WEIGHTS["w"])}),
         parse_onnx(listed.SerializeToString()),
@@ -44,9 +44,9 @@ def test_float_arithmetic_on_constants_is_not_folded():
     ("nodes", "constants", "message"),
     [
         (
-            [node("Celu", "x", name="gate")],
+            [node("Det", "x", name="gate")],
             {},
-            r"node 'gate' \(Celu\): the op Celu is not supported",
+            r"node 'gate' \(Det\): the op Det is not supported",
         ),
         ([node("Relu", "x", domain="com.example")], {}, "domain com.example"),
         ([node("MatMul", "x w")], {"w": np.ones((3, 3))}, r"\[1, 2\] and \[3, 3\]"),
@@ -60,23 +60,24 @@ def test_float_arithmetic_on_constants_is_not_folded():
         ([node("Reshape", "x x")], {}, "only integers"),
         ([node("Gather", "x i")], {"i": [7]}, "does not fit"),
         ([node("Slice", "x a a")], {"a": [0]}, "no elements"),
-        ([node("Cast", "x", to=16)], {}, "bfloat16"),
         ([node("Div", "i z", "q"), node("Reshape", "x q")], {"i": [2], "z": [0]}, "by zero"),
-        ([node("Mod", "x x", fmod=1)], {}, "fmod"),
+        ([node("Cast", "x", to=17)], {}, "float8e4m3fn"),
+        ([node("HardSigmoid", "x", gamma=1.0)], {}, "'gamma' is not supported"),
+        ([node("HardSigmoid", "x", alpha=1)], {}, "'alpha' has a type"),
+        ([node("Tan", "x x")], {}, "more than 1"),
+        ([node("Einsum", "x x", equation="ij,jk,kl")], {}, "does not fit"),
+        ([node("ScatterND", "x i x")], {"i": [[1]]}, "out of range"),
+        ([node("Conv", "x", domain="com.microsoft.nchwc")], {}, "ORT_ENABLE_EXTENDED"),
         ([node("Add", "x x x")], {}, "more than 2"),
         ([node("Resize", "x   s", mode="cubic")], {"s": [1, 4]}, "nearest and linear"),
         ([node("LSTM", "x x x", clip=1.0)], {}, "'clip' is not supported"),
-        ([node("ArgMax", "x", select_last_index=1)], {}, "select_last_index"),
         ([node("Gelu", "x", approximate="fast")], {}, "'approximate' cannot be"),
         ([node("Softmax", "x", axis=2)], {}, "out of range"),
         ([node("Split", "x s", "y z", axis=1)], {"s": [1, 2]}, "do not split"),
         ([node("Slice", "x a b a")], {"a": [0, 0], "b": [1, 1]}, "axis twice"),
-        ([node("Pad", "x p", mode="edge")], {"p": [0, 1, 0, 1]}, "constant border"),
         ([node("Pad", "x p")], {"p": [0, 2**30, 0, 2**30]}, "cannot be|elements"),
         ([node("ConstantOfShape", "s")], {"s": [2**20, 2**20]}, "elements"),
         ([node("Range", "a b c")], {"a": 0, "b": 2**40, "c": 1}, "elements"),
-        ([node("ScatterElements", "x i x", reduction="add")], {"i": [[0, 0]]}, "constant zeros"),
-        ([node("GatherND", "x i")], {"i": [[0, 0]]}, "batch of matrices"),
         ([node("LayerNormalization", "x w", epsilon=-1.0)], {"w": [1.0, 1.0]}, "'eps' cannot"),
         (
             [node("BatchNormalization", "x w w w w", training_mode=1)],
@@ -95,9 +96,8 @@ def test_a_bad_model_is_refused_with_its_cause(nodes, constants, message):
 @pytest.mark.parametrize(
     ("bad", "message"),
     [
-        (node("Floor", "x"), r"\(floor\)"),
-        (node("Pow", "z x"), "constant exponent"),
         (node("Div", "x z"), "by zero"),
+        (node("MeanVarianceNormalization", "x", axes=[0]), "not covered"),
     ],
 )
 def test_a_use_that_cannot_be_bounded_names_its_node(bad, message):
@@ -108,15 +108,12 @@ def test_a_use_that_cannot_be_bounded_names_its_node(bad, message):
 @pytest.mark.parametrize(
     ("op", "attributes", "message"),
     [
-        ("AveragePool", {"pads": [1, 0]}, "left out of the divisor"),
-        ("AveragePool", {"strides": [2], "ceil_mode": 1}, "ceil_mode"),
         ("MaxPool", {"strides": [0]}, "malformed"),
         ("Conv", {"strides": [0]}, "'stride' cannot be"),
         ("Conv", {"pads": [-1, 0]}, "'padding' cannot be"),
         ("Conv", {"dilations": [1, 1]}, "does not fit"),
         ("Conv", {"group": 0}, "'groups' cannot be"),
         ("Conv", {"auto_pad": "VALID", "pads": [1, 1]}, "both auto_pad and pads"),
-        ("ConvTranspose", {"output_shape": [7]}, "output's shape"),
     ],
 )
 def test_a_window_that_is_not_one_of_ours_is_refused(op, attributes, message):
@@ -127,17 +124,19 @@ def test_a_window_that_is_not_one_of_ours_is_refused(op, attributes, message):
 
 def test_a_cast_that_rounds_stays_a_node():
     network = graph([node("Cast", "i", "c", to=1), node("Add", "x c")], (1,), {"i": [2**24 + 1]})
-    with pytest.raises(tl.InputError, match=r"node 'c' \(cast\)"):
-        tl.bounds(network, [1], [2])
+    assert (
+        tl.bounds(network, [0], [0])[0] <= 2**24 < tl.bounds(network, [0], [0], semantics="real")[0]
+    )
 
 
 @pytest.mark.parametrize("dtype", ["INT64", "DOUBLE"])
-def test_an_input_of_another_type_is_read_but_not_verified(dtype):
+def test_an_input_of_another_type_is_verified_in_that_type(dtype):
     proto = onnx.load_from_string(model([node("Cast", "x", to=1)], (1,)))
     proto.graph.input[0].type.tensor_type.elem_type = getattr(onnx.TensorProto, dtype)
     network = parse_onnx(proto.SerializeToString())
-    with pytest.raises(tl.InputError, match=r"node 'x' \(input\) has type .*64"):
-        tl.verify(network, prop([0], [1], 1, "(>= Y_0 0)"))
+    assert tl.verify(network, prop([0], [2.5], 1, "(>= Y_0 2.6)")).verdict == "unsat"
+    witness = tl.verify(network, prop([0], [2.5], 1, "(>= Y_0 1.9)")).witness
+    assert witness.inputs[0] == 2 if dtype == "INT64" else witness.inputs.dtype == float
 
 
 @pytest.mark.parametrize(("weight", "kind"), [(np.nan, "NaN"), (np.inf, "infinite")])
@@ -148,8 +147,8 @@ def test_weights_that_are_not_finite_cannot_be_bounded(weight, kind):
 
 def test_other_element_types_and_external_weights_are_refused():
     proto = onnx.load_from_string(model(NODES, (1, 2), WEIGHTS))
-    proto.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.BFLOAT16
-    with pytest.raises(tl.InputError, match="input 'x': type bfloat16 is not supported"):
+    proto.graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.INT4
+    with pytest.raises(tl.InputError, match="input 'x': type int4 is not supported"):
         parse_onnx(proto.SerializeToString())
     proto.graph.initializer[0].data_location = onnx.TensorProto.EXTERNAL
     with pytest.raises(tl.InputError, match="external file"):

@@ -1,11 +1,11 @@
 """The reader against ONNX's own node tests and schemas."""
 
+import re
 import warnings
 from collections import Counter
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
@@ -13,7 +13,7 @@ from onnx.backend.test.case.node import collect_testcases
 import torchlean as tl
 from torchlean.formats import _onnx_schemas as schemas
 from torchlean.formats._onnx import OnnxModel
-from torchlean.formats._onnx_readers import readable_ops
+from torchlean.formats._onnx_readers import readable_ops, reader_of
 
 
 def as_arrays(items):
@@ -41,13 +41,15 @@ def outcome(case, given):
     except tl.InputError:
         return "refused"
     found = [item.numpy() for item in (results if isinstance(results, tuple) else [results])]
+    wanted = [item.astype("f4") if item.dtype.name == "bfloat16" else item for item in wanted]
     if is_close(found, wanted, case):
         return "passed"
-    # A few ask for log(1 + y) where y is below half an ulp of 1, which float32 sums cannot give.
-    assert "small_log_probability" in case.name, case.name
-    session = onnxruntime.InferenceSession(case.model.SerializeToString())
-    np.testing.assert_equal(found, session.run(None, {"x": inputs[0]}))
-    return "as onnxruntime"
+    # A few ask for log(1 + y) where y is below half an ulp of 1, which float sums cannot give, or
+    # round to float16 after every op.
+    assert re.search("small_log_probability|small_loss|(fp16|bf16|bfloat16).*_expanded", case.name)
+    for one, other in zip(found, wanted, strict=True):
+        assert np.abs(one - other).max() <= (2**-22 if "small" in case.name else 2**-6)
+    return "within a rounding"
 
 
 def test_no_node_test_gives_a_wrong_value_or_a_traceback():
@@ -57,10 +59,10 @@ def test_no_node_test_gives_a_wrong_value_or_a_traceback():
         Counter(outcome(case, len(case.model.graph.input)) for case in cases)
         counts = Counter(outcome(case, 1) for case in cases)
     print(counts)
-    assert counts["passed"] >= 650
+    assert counts["passed"] >= 1400
 
 
-@pytest.mark.parametrize("op", readable_ops())
+@pytest.mark.parametrize("op", [op for op in readable_ops() if reader_of(op)])
 def test_the_attributes_and_inputs_are_onnxs(op):
     versions = [
         schema

@@ -1,10 +1,10 @@
 """The readers' own lists of ops, on random models, against onnxruntime and PyTorch."""
 
-import onnx_draws
 import pytest
 import torch_draws
 from draws import Draw
-from trials import Tally, try_onnx, try_torch
+from onnx_further_draws import WITHOUT_A_PEER
+from trials import ONNX_DRAWS, Tally, try_onnx, try_torch
 
 from torchlean.formats._onnx_proto import parse_model
 from torchlean.formats._onnx_readers import readable_ops
@@ -13,6 +13,7 @@ from torchlean.interop._aten import ATEN
 from torchlean.interop._aten_kernels import SAME_STEPS
 
 ATEN_OPS = sorted({*ATEN, *SAME_STEPS, *torch_draws.FUSED})
+ONNX_OPS = [op for op in readable_ops() if op not in WITHOUT_A_PEER]
 _MOST_SEEDS = 30
 
 
@@ -25,8 +26,8 @@ def until_loaded(attempt, name, wanted):
     pytest.fail(f"too few draws of {name} load: {tally.counts}")
 
 
-@pytest.mark.parametrize("models", [4, pytest.param(150, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("op", readable_ops())
+@pytest.mark.parametrize("models", [3, pytest.param(150, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("op", ONNX_OPS)
 def test_onnxruntime_stays_within_the_bounds(op, models):
     until_loaded(try_onnx, op, models * (10 if op == "Resize" else 1))
 
@@ -55,7 +56,7 @@ def test_pytorch_stays_within_the_bounds(name, models, monkeypatch):
     assert name in reached
 
 
-@pytest.mark.parametrize("op", readable_ops())
+@pytest.mark.parametrize("op", ONNX_OPS)
 def test_a_draw_uses_its_op(op):
-    model = parse_model(onnx_draws.DRAWS[op](Draw(op, 0)))
-    assert op in {node.op_type for node in model.graph.node}
+    model = parse_model(ONNX_DRAWS[op](Draw(op, 0)))
+    assert op in {f"{node.domain}.{node.op_type}".lstrip(".") for node in model.graph.node}

@@ -11,6 +11,8 @@ from torchlean.ops._curve import LIBM_ERROR
 
 EXACT = {
     **{name: getattr(mpmath, name) for name in ("exp", "log", "sqrt", "tanh", "erf", "sin", "cos")},
+    **{name: getattr(mpmath, name) for name in ("acos", "acosh", "asin", "asinh", "atan", "atanh")},
+    **{name: getattr(mpmath, name) for name in ("cosh", "expm1", "log1p", "sinh")},
     "sigmoid": mpmath.sigmoid,
     "softplus": lambda x: mpmath.log1p(mpmath.exp(x)),
     "elu": lambda x: x if x > 0 else mpmath.expm1(x),
@@ -20,7 +22,10 @@ EXACT = {
 
 
 def domain(name, points):
-    return np.abs(points) + 1e-3 if name in ("log", "sqrt") else points
+    if name in ("acos", "asin", "atanh"):
+        return np.sin(points) * 0.999
+    least = {"log": 0, "sqrt": 0, "log1p": -1, "acosh": 1}.get(name)
+    return points if least is None else np.abs(points) + least + 1e-3
 
 
 @pytest.mark.parametrize("name", CURVES)

@@ -10,8 +10,8 @@ import torchlean as tl
 from torchlean._budget import Budget
 from torchlean.checker._goal import Goal
 from torchlean.formats._onnx import parse_onnx
+from torchlean.formats._onnx_ops import COMMON_READERS
 from torchlean.formats._onnx_proto import parse_model
-from torchlean.formats._onnx_readers import readable_ops
 from torchlean.ops._execute import run_float32
 from torchlean.ops._op import OPS
 from torchlean.relaxation._lowering import lower
@@ -234,10 +234,54 @@ SAMPLES |= {
         LIMITS,
     ),
 }
-# These are read and run, and refused by name when bounds are asked for.
-UNBOUNDED = {
-    "floor": one("Floor", "x", (2, 3)),
+SAMPLES |= {
+    **{
+        op: one(op, "x", (2, 3), opset=18)
+        for op in ("Asinh", "Atan", "Celu", "Cosh", "HardSigmoid", "HardSwish", "Mish", "Selu")
+    },
+    **{op: one(op, "x", (2, 3), opset=18) for op in ("Shrink", "Sinh", "Softsign", "ReduceL2")},
+    **{
+        op: model(
+            [node("Tanh", "x", "t"), node("Mul", "t c", "u"), node(op, "u")], (3,), {"c": 0.9}
+        )
+        for op in ("Acos", "Asin", "Atanh", "Tan")
+    },
     "pow": one("Pow", "c x", (3,), {"c": 2.5}),
+    "prelu": one("PRelu", "x c", (2, 3), {"c": w(3)}),
+    "log sum exp": one("ReduceLogSumExp", "x", (2, 3), axes=[1]),
+    "product": one("ReduceProd", "x", (2, 3), axes=[1]),
+    "instance norm": one("InstanceNormalization", "x a b", (1, 2, 5), {"a": w(2), "b": w(2)}),
+    "einsum": one("Einsum", "x c", (2, 3), {"c": w(4, 3)}, equation="ij,kj->ki"),
+    "running sum": one("CumSum", "x a", (2, 3), {"a": 1}, opset=14, reverse=1),
+    "reflection": one("Pad", "x p", (2, 4), {"p": [0, 2, 1, -1]}, mode="reflect"),
+    "scattered rows": one("ScatterND", "c i x", (2, 3), {"c": w(4, 3), "i": [[3], [1]]}),
+    "same average": one("AveragePool", "x", (1, 1, 5), kernel_shape=[3], auto_pad="SAME_UPPER"),
+    "computed filter": one("Conv", "x w", {"x": (1, 2, 4), "w": (2, 2, 2)}),
+    "computed statistics": one(
+        "BatchNormalization",
+        "x a b c d",
+        {"x": (1, 2, 2), "a": (2,), "b": (2,)},
+        {"c": w(2), "d": w(2) ** 2},
+    ),
+}
+STEPS = {
+    "floor": one("Floor", "x", (2, 3)),
+    "round": one("Round", "x", (2, 3)),
+    "ceil": one("Ceil", "x", (2, 3)),
+    "remainder": one("Mod", "x c", (2, 3), {"c": 0.3}, fmod=1),
+    "argmin": model([node("ArgMin", "x", "i", axis=1), node("Cast", "i", to=1)], (2, 5)),
+    "hardmax": one("Hardmax", "x", (2, 3)),
+    "top k": model([node("TopK", "x k", "y i")], (2, 4), {"k": [2]}),
+    "computed slice": model(
+        [
+            node("ArgMax", "x", "i"),
+            node("Add", "i two", "j"),
+            node("Slice", "table i j", "s"),
+            node("Add", "x s"),
+        ],
+        (2,),
+        {"two": [2], "table": w(4)},
+    ),
     "computed integers": model(
         [
             node("Mul", "x nine", "a"),
@@ -260,25 +304,28 @@ def sample(request):
     return request.param, graph, np.float32(np.random.default_rng(1).normal(size=graph.input_size))
 
 
-def test_every_reader_has_a_sample():
-    models = (SAMPLES | UNBOUNDED).values()
-    assert {n.op_type for m in models for n in parse_model(m).graph.node} == set(readable_ops())
+@pytest.mark.parametrize("method", ["ibp", "crown", "alpha-crown"])
+@pytest.mark.parametrize("onnx", STEPS.values(), ids=STEPS)
+def test_steps_are_bounded_and_are_exact_at_a_point(onnx, method):
+    graph, random = parse_onnx(onnx), np.random.default_rng(1)
+    centre = np.float32(random.normal(size=graph.input_size))
+    np.testing.assert_allclose(run_float32(graph, centre), run_onnx(onnx, centre), 1e-5, 1e-5)
+    least, most = tl.bounds(graph, centre, centre, method=method)
+    assert (most - least < 1e-4).all()
+    least, most = (b.ravel() for b in tl.bounds(graph, centre - 0.5, centre + 0.5, method=method))
+    assert np.isfinite([least, most]).all()
+    for point in np.float32(random.uniform(centre - 0.5, centre + 0.5, (20, len(centre)))):
+        outputs = run_float32(graph, point)
+        assert ((least <= outputs) & (outputs <= most)).all()
 
 
-@pytest.mark.parametrize("onnx", UNBOUNDED.values(), ids=UNBOUNDED)
-def test_meaning_without_bounds(onnx):
-    graph = parse_onnx(onnx)
-    point = np.float32(np.random.default_rng(1).normal(size=graph.input_size))
-    np.testing.assert_allclose(run_float32(graph, point), run_onnx(onnx, point), 1e-5, 1e-5)
-    with pytest.raises(tl.InputError, match=r"node '.*' \(\w+\)"):
-        tl.bounds(graph, point, point)
-
-
-UNROLLED = {"RNN", "GRU", "LSTM", "Resize", "Sign"}
+IN_ONE_NODE = {*COMMON_READERS, *(op.onnx for op in OPS.values()), "Conv", "ConvTranspose"} - {
+    "Sign"
+}
 WHOLE = {
     name: onnx
-    for name, onnx in (SAMPLES | UNBOUNDED).items()
-    if UNROLLED.isdisjoint(n.op_type for n in parse_model(onnx).graph.node)
+    for name, onnx in SAMPLES.items()
+    if IN_ONE_NODE.issuperset(n.op_type for n in parse_model(onnx).graph.node)
 }
 
 

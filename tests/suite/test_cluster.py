@@ -95,7 +95,7 @@ def test_one_instance_is_shared_and_survives_a_killed_worker(folder, cluster, mo
     with Client(cluster, set_as_default=False) as client:
         client.wait_for_workers(2)
         victim = min(client.run(os.getpid).values())
-    submit, sent = _cluster._Pool.submit, []
+    submit, sent = _cluster.Pool.submit, []
 
     def counted(self, *task):
         sent.append(submit(self, *task))
@@ -104,7 +104,7 @@ def test_one_instance_is_shared_and_survives_a_killed_worker(folder, cluster, mo
             os.kill(victim, signal.SIGKILL)
         return sent[-1]
 
-    monkeypatch.setattr(_cluster._Pool, "submit", counted)
+    monkeypatch.setattr(_cluster.Pool, "submit", counted)
     monkeypatch.setattr("torchlean._pool._SOLO_SECONDS", 0)
     assert (
         launch(folder, ["hard.onnx,hard.vnnlib,100"], "--scheduler", cluster.scheduler_address) == 0
@@ -178,7 +178,7 @@ def test_a_shared_search_that_kills_its_workers_costs_only_its_row(folder, clust
 
     (folder / "hard.onnx").write_bytes(mlp_model(random_layers(0, (200, 100, 100, 100, 1))))
     (folder / "hard.vnnlib").write_text(vnnlib([-1] * 200, [1] * 200, 1, "(>= Y_0 9)"))
-    monkeypatch.setattr(_cluster._Pool, "submit", doomed)
+    monkeypatch.setattr(_cluster.Pool, "submit", doomed)
     monkeypatch.setattr(Client, "nthreads", lambda _: {"many": 4})
     cluster.scheduler.allowed_failures = 0
     try:

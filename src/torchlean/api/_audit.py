@@ -21,6 +21,7 @@ from torchlean.checker._certificate import Certificate
 from torchlean.checker._replay import Replay, replay_certificate
 from torchlean.ir._graph import Graph, graph_digest
 from torchlean.ir._property import Property
+from torchlean.relaxation._semantics import resolve
 
 PROOF_FILES = "model.graph", "claim.vnnlib", "proof.cert"
 """What `Proof.save` writes."""
@@ -61,7 +62,7 @@ def _of_a_data_set(
     study, data = evidence.read_claim(folder)
     if sorted(findings) != list(range(len(data))):
         reason = f"{RESULTS} does not have one line for each of the {len(data):,} examples."
-        return CheckResult(False, study.semantics, reason)
+        return CheckResult(False, resolve(study.graph, study.semantics).name, reason)
     if lean:
         from torchlean.lean._executable import executable, find_lake
 
@@ -71,7 +72,7 @@ def _of_a_data_set(
         outcomes = in_portions(budget, items, len(data), _Auditor(study, folder, lean).faults)
         for done, fault_found in enumerate(outcomes, 1):
             if fault_found:
-                return CheckResult(False, study.semantics, fault_found)
+                return CheckResult(False, resolve(study.graph, study.semantics).name, fault_found)
             progress(done, len(data))
     counts = Counter(finding.verdict for finding in findings.values())
     lines = [
@@ -82,7 +83,7 @@ def _of_a_data_set(
         f"model   {graph_digest(study.graph)}",
         f"folder  {seal}",
     ]
-    return CheckResult(True, study.semantics, "\n".join(lines))
+    return CheckResult(True, resolve(study.graph, study.semantics).name, "\n".join(lines))
 
 
 def _sealed(folder: Path) -> tuple[dict[int, Finding], str]:

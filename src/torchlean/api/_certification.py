@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchlean._display import Displayed
-from torchlean._types import Array, Semantics
+from torchlean._types import Array
 from torchlean.api._threats import Function
 from torchlean.api._verify import Verdict
 from torchlean.checker._witness import Witness
@@ -32,7 +32,7 @@ class Certification(Displayed):
 
     eps: Any
     """A float; an array if each example has its own, or of the two ends of a function's box."""
-    semantics: Semantics
+    semantics: str
     seconds: float
     verdicts: tuple[Verdict, ...]
     """As `verify`'s: "unsat" is certified, "sat" has a witness, and the others decide nothing."""
@@ -47,6 +47,8 @@ class Certification(Displayed):
     threat: str = "linf"
     """Its name, or "function"."""
     _details: Details | None = None
+    covers: tuple[str, ...] = ()
+    """As in a Result."""
 
     @property
     def certified(self) -> Array:

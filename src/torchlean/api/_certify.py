@@ -38,6 +38,7 @@ from torchlean.checker._replay import case_bytes
 from torchlean.checker._witness import Witness
 from torchlean.ir._graph import Graph, graph_digest
 from torchlean.relaxation._lowering import lower
+from torchlean.relaxation._semantics import resolve
 
 _LEAST_SECONDS = 0.5  # for reading the model, however short the timeout
 
@@ -54,7 +55,7 @@ def certify(
     std: Any = None,
     radii: bool | str = False,
     certificates: FilePath | None = None,
-    semantics: Semantics = "float32",
+    semantics: Semantics = "auto",
     timeout: float = EXAMPLE_SECONDS,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -171,9 +172,10 @@ def _summary(
         )
     eps = np.array(data.sizes[0] if len(data.sizes) == 1 else data.sizes, float)
     claim, digest = study.words(data.sizes), graph_digest(study.graph)
+    resolved = resolve(study.graph, study.semantics)
     return Certification(
         eps if eps.ndim else float(eps),
-        study.semantics,
+        resolved.name,
         seconds,
         tuple(finding.verdict for finding in findings),
         np.array([finding.prediction for finding in findings]),
@@ -182,6 +184,7 @@ def _summary(
         None if proved is None or depth == NO_RADII else np.maximum(proved, 0),
         threat.name,
         Details(claim, name, digest, data.labels, proved, depth, threat.is_whole),
+        resolved.covers,
     )
 
 

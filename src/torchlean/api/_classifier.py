@@ -9,6 +9,7 @@ import numpy as np
 from torchlean._errors import InputError, located
 from torchlean._types import Array, Shape
 from torchlean.api._arguments import given_graph, naming
+from torchlean.api._fitting import for_examples
 from torchlean.api._numbers import as_array, exact_radius, spread
 from torchlean.api._threats import Size, Threat
 from torchlean.ir._graph import Graph
@@ -67,6 +68,7 @@ def examples(x: Any, y: Any) -> tuple[Array, Array]:
 def classifier(model: Any, example: Shape, mean: Any, std: Any, given: Any = None) -> Graph:
     """The graph from one example to its scores."""
     graph = given_graph(model, [(1, *example), (1, 1, *example), (1, math.prod(example))], given)
+    graph = for_examples(model, graph, example)
     shapes = [graph.nodes[index].shape for index in graph.inputs]
     # Either may be flat. Otherwise only axes of length 1 may differ: they cannot change the order.
     axes = [tuple(size for size in shape if size != 1) for shape in (example, *shapes)]

@@ -1,6 +1,6 @@
 """The Graph that users hold. The runtime is imported late: verifying does not need it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -20,8 +20,8 @@ class Graph(_graph.Graph):
     """What it was read from, if that has symbolic dimensions."""
 
     @classmethod
-    def _of_model(cls, model: "OnnxModel") -> Self:
-        graph = cls._around(model.graph())
+    def _of_model(cls, model: "OnnxModel", dims: Mapping[str, int] | None = None) -> Self:
+        graph = cls._around(model.graph(model.shapes(dims)))
         if any(None in shape for shape in model.declared):
             graph._model = model
         return graph
@@ -42,8 +42,16 @@ class Graph(_graph.Graph):
         """
         from torchlean.runtime._call import call_graph
 
+        inputs = tuple(map(_out_of_bfloat16, inputs))
         outputs = call_graph(self, inputs, self._model.sized if self._model else None)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _out_of_bfloat16(value: Any) -> Any:
+    """A float32 holds it."""
+    if not str(getattr(value, "dtype", "")).endswith("bfloat16"):
+        return value
+    return value.astype(np.float32) if hasattr(value, "astype") else value.float()
 
 
 def trace(function: Callable[..., Any], *examples: Any) -> Graph:

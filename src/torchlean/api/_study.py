@@ -20,6 +20,7 @@ from torchlean.checker._witness import Witness
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property, Region
 from torchlean.ops._execute import run_float32
+from torchlean.relaxation._semantics import resolve
 
 NO_RADII, COARSE_RADII, FINE_RADII = range(3)
 """How far other radii than eps were looked for: not at all, a few below it, or to within 1%."""
@@ -80,9 +81,10 @@ class Study(Resident):
         eps = size_text(sizes[0]) if len(sizes) == 1 else "eps (the example's own)"
         lowest, highest = (size_text(end) for end in self.threat.clip)
         clip = f" Inputs are limited to clip, from {lowest} to {highest}."
+        name = resolve(self.graph, self.semantics).name
         return (
             "An example is certified if the model gives its label alone the highest score for "
-            f"every {self.threat.words(eps)}, {arithmetic(self.semantics)}."
+            f"every {self.threat.words(eps)}, {arithmetic(name)}."
         ) + clip * ((lowest, highest) != ("-inf", "inf"))
 
     def classified(self, example: Example) -> tuple[int, bool]:

@@ -19,7 +19,7 @@ def holds(semantics: Semantics) -> str:
     return f"{start}, in any float32 execution or in exact arithmetic."
 
 
-def arithmetic(semantics: Semantics) -> str:
+def arithmetic(semantics: str) -> str:
     if semantics == "real":
         return "in exact real arithmetic"
     return f"in any {semantics} execution and in exact arithmetic"

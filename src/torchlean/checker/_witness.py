@@ -1,5 +1,6 @@
 """Replaying a counterexample on the original graph, with no tolerance."""
 
+import math
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -14,10 +15,23 @@ from torchlean.checker._goal import Goal
 from torchlean.floats._rounding import BINARY32, BINARY64, Format
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Region
-from torchlean.ops._execute import REFERENCE_EXECUTION, is_rational, run_exact, run_float32
+from torchlean.ops._execute import (
+    IN_ORDER,
+    REFERENCE_EXECUTION,
+    is_rational,
+    run_exact,
+    run_float32,
+)
 from torchlean.relaxation._boxes import Boxes, each_rounded
 from torchlean.relaxation._lowering import lower
 from torchlean.relaxation._program import Program
+from torchlean.relaxation._semantics import SHORT_FORMATS, resolve
+
+_EXECUTIONS = {
+    "float64": f"the model's own types, {IN_ORDER}",
+    "int8": f"float32 between the quantisers, {IN_ORDER}",
+    **{name: f"{name}, with each op computed in float32, {IN_ORDER}" for name in SHORT_FORMATS},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +39,11 @@ class Witness(Displayed):
     """An input in the property's region that reaches the unsafe set."""
 
     inputs: Array
-    """Flat: float32 under float32 semantics, and float64 under real."""
+    """Flat, in the type of the model's inputs; float64 under real."""
     outputs: Array
     """Flat, as `execution` computes them; rounded to float64 under real."""
     robust: bool
-    """The violation exceeds the envelope, so every float32 execution reproduces it."""
+    """The violation exceeds the envelope, so every execution that is covered reproduces it."""
     execution: str
     """The arithmetic in which it was replayed."""
     _exact_inputs: tuple[Fraction, ...] = field(repr=False)
@@ -51,6 +65,32 @@ def inner_box(region: Region, grid: Format) -> tuple[Array, Array]:
     return lower, upper
 
 
+def in_own_types(graph: Graph, region: Region, point: Array, rounding: bool) -> Array:
+    """The nearest point of the box that the inputs can hold; NaN if an integer has none."""
+    types = [graph.nodes[index].dtype for index in graph.inputs]
+    ends = np.cumsum([0, *(graph.nodes[index].size for index in graph.inputs)])
+    for index, dtype, part in zip(graph.inputs, types, map(slice, ends, ends[1:]), strict=True):
+        box = Region(region.lower[part], region.upper[part], region.clauses)
+        read_by = {node.op for node in graph.nodes if index in node.inputs}
+        if "int" in dtype:
+            least = np.maximum(
+                np.array(list(map(math.ceil, box.lower)), float), np.iinfo(dtype).min
+            )
+            most = np.minimum(
+                np.array(list(map(math.floor, box.upper)), float), np.iinfo(dtype).max
+            )
+            whole = np.clip(np.rint(point[part]), least, most)
+            point[part] = np.where(
+                (least <= most) & (whole.astype(point.dtype) == whole), whole, np.nan
+            )
+        elif rounding and (dtype == "float16" or read_by == {"round_to_bfloat16"}):
+            grid = Format(5, 10) if dtype == "float16" else Format(8, 7)
+            nearest = each_rounded(grid.nearest, list(map(Fraction, point[part].tolist())))
+            point[part] = np.clip(nearest, *inner_box(box, grid))
+    is_alike = rounding and len(set(types)) == 1 and "float" in types[0]
+    return point.astype(types[0]) if is_alike else point
+
+
 class WitnessChecker:
     def __init__(self, graph: Graph, semantics: Semantics, budget: Budget) -> None:
         self._graph, self._semantics, self._budget = graph, semantics, budget
@@ -63,9 +103,11 @@ class WitnessChecker:
         """The witness at the admissible input nearest to `near`, if that is one."""
         if region.crossed_input() is not None:
             return None
-        rounding = self._semantics == "float32"
+        rounding = self._semantics != "real"
         point = np.clip(near, *inner_box(region, BINARY32 if rounding else BINARY64))
         point = point.astype(np.float32 if rounding else np.float64)
+        if np.isfinite(point).all():
+            point = in_own_types(self._graph, region, point, rounding)
         if not np.isfinite(point).all():
             return None
         exact = tuple(map(Fraction, ticking(point.tolist())))
@@ -78,7 +120,11 @@ class WitnessChecker:
         if outputs is None:
             return None
         robust, _, _ = self._enclose(Region(exact, exact, region.clauses), "float32")
-        execution = REFERENCE_EXECUTION if rounding else "exact real arithmetic"
+        own = resolve(self._graph, "auto").name
+        robust &= rounding or own == "float32"  # else the other types' envelopes were left out
+        execution = (
+            _EXECUTIONS.get(own, REFERENCE_EXECUTION) if rounding else "exact real arithmetic"
+        )
         first, *others = (self._graph.nodes[index].shape for index in self._graph.inputs or [0])
         return Witness(
             point, outputs, robust, execution, exact, region[:2], () if others else first

@@ -171,7 +171,7 @@ def certify(
 
 
 def _json(found: "Certification") -> str:
-    names = ("semantics", "seconds", "clean_accuracy", "certified_accuracy", "verdicts")
+    names = ("semantics", "covers", "seconds", "clean_accuracy", "certified_accuracy", "verdicts")
     radii = None if found.radii is None else found.radii.tolist()
     return json.dumps(
         {"eps": found.eps if isinstance(found.eps, float) else found.eps.tolist()}

@@ -21,7 +21,11 @@ if TYPE_CHECKING:
 def result_json(result: Result) -> str:
     witness = result.witness and result.witness._as_json()
     names = ("verdict", "semantics", "seconds", "reason")
-    fields = {**{name: getattr(result, name) for name in names}, "witness": witness}
+    fields = {
+        **{name: getattr(result, name) for name in names},
+        "witness": witness,
+        "covers": result.covers,
+    }
     if result.verdict not in ("sat", "unsat"):
         trail = getattr(result, "_trail", None)
         fields["progress"] = trail and trail.figures()

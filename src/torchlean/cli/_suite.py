@@ -65,7 +65,8 @@ def suite(
 ) -> int:
     """Verify every row of a list.
 
-    A row is onnx,vnnlib,seconds, with paths relative to the list. Exits with 1 if a row ended
+    A row is onnx,vnnlib,seconds, with paths relative to the list. For a VNN-LIB 2.0 query, onnx
+    may be a list such as "[('f', 'a.onnx'), ('g', 'b.onnx')]". Exits with 1 if a row ended
     in an error. If it is stopped, the same command goes on from the rows that are done.
     """
     from torchlean._pool import available_cores

@@ -24,7 +24,6 @@ _ANSWERS = {
     "optimised-disjunctive-reasoning": ["true"],
     "serialise-assignments": ["true"],
 }
-_READ_BUT_NOT_BOUNDED = {"ArgMax", "Floor", "Mod"}
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]}, no_args_is_help=False)
@@ -51,7 +50,7 @@ def verify(
     """Print sat, unsat, unknown or timed-out; after sat, the value of each variable."""
     from torchlean._files import make_folder, write_bytes
     from torchlean.api._arguments import make_budget
-    from torchlean.cli._query import verify_query
+    from torchlean.api._query import verify_query
     from torchlean.cli._render import assignment_text
     from torchlean.formats._onnx_proto import make_tensor
 
@@ -87,9 +86,10 @@ def supports(asked: str | None) -> int:
     if asked not in _ANSWERS:
         raise click.UsageError("Name one capability.")
     if asked == "onnx-operators":
-        from torchlean.formats._onnx_readers import readable_ops
+        from torchlean.formats._onnx_readers import NEVER_BOUNDED, readable_ops
 
-        click.echo("\n".join(op for op in readable_ops() if op not in _READ_BUT_NOT_BOUNDED))
+        bounded = (op for op in readable_ops() if op not in NEVER_BOUNDED)
+        click.echo("\n".join(op for op in bounded if "." not in op))
     else:
         click.echo("\n".join(_ANSWERS[asked]))
     return 0

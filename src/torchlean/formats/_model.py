@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from torchlean._errors import InputError
 from torchlean._files import FilePath
 from torchlean.formats._onnx import read_onnx
 from torchlean.ir._graph import Graph
@@ -16,6 +17,8 @@ def read_model(path: FilePath) -> Graph:
     """Our own format if the name ends in `.graph`, and otherwise ONNX."""
     if suffix_of(path) != ".graph":
         return read_onnx(path)
+    if getattr(path, "dims", None):
+        raise InputError(f"{path}: only an ONNX model has symbolic dimensions")
     from torchlean.formats._graph_file import read_graph
 
     return read_graph(path)

@@ -19,6 +19,8 @@ from torchlean.ops._op import OPS
 from torchlean.ops._shapes import normal_axis
 from torchlean.storage._scalars import is_discrete
 
+ABSENT = -1
+"""In the place of a node's result that is not supported."""
 _COPIES = 16
 """Of each stored element, that transposing, slicing and reshaping may make at no charge."""
 _LISTED_COST = 8
@@ -30,6 +32,9 @@ class OnnxBuilder(CheckedBuilder):
 
     reading = ""
     """The name of the ONNX node, which all that is made for it bears."""
+
+    open_shapes: Any = ()
+    """Once a slice has computed ends: the `OpenShapes` that follows it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,6 +53,8 @@ class OnnxBuilder(CheckedBuilder):
         return self._wide.get(index, index)
 
     def narrowed(self, index: int) -> int:
+        if index == ABSENT or self.nodes[index].dtype != "float32":
+            return index
         narrow = self.apply("cast", [index], to="float16")
         self._wide[narrow] = index
         return narrow
@@ -94,15 +101,38 @@ class OnnxBuilder(CheckedBuilder):
 
 
 @dataclass(frozen=True)
+class Scope:
+    """Of the main graph, a subgraph or a local function."""
+
+    builder: OnnxBuilder
+    opsets: dict[str, int]
+    functions: dict[tuple[str, str, str], Any]
+    ids: dict[str, int]
+    bfloat16: set[str]
+    """The tensors that have this type."""
+    read_nodes: Callable[["Scope", Sequence[Any], Sequence[str]], list[int]]
+    depth: int = 0
+
+    def lookup(self, name: str) -> int:
+        if self.ids.get(name, ABSENT) == ABSENT:
+            raise InputError(f"the tensor '{name}' is not defined, or is of a kind not supported")
+        return self.ids[name]
+
+
+@dataclass(frozen=True)
 class Call:
     """An omitted optional input is None."""
 
-    builder: OnnxBuilder
+    scope: Scope
     inputs: Sequence[int | None]
     attributes: dict[str, Any]
     output_count: int
     opset: int
     description: str
+
+    @property
+    def builder(self) -> OnnxBuilder:
+        return self.scope.builder
 
     def has(self, position: int) -> bool:
         return position < len(self.inputs) and self.inputs[position] is not None
@@ -119,6 +149,9 @@ class Call:
     def symbol(self, position: int = 0) -> Symbol:
         return Symbol(self.builder, self.input(position))
 
+    def symbols(self) -> list[Symbol]:
+        return [self.symbol(at) for at in range(len(self.inputs)) if self.has(at)]
+
     def axis(self, default: int | None = None) -> int:
         given = self.attribute("axis") if default is None else self.attributes.get("axis", default)
         return normal_axis(given, len(self.shape()))
@@ -130,9 +163,17 @@ class Call:
         return np.dtype(self.builder.nodes[self.input(position)].dtype)
 
     def value(self, position: int) -> Array:
-        if self.input(position) not in self.builder.values:
+        if (value := self.known(self.input(position))) is None:
             raise InputError(f"input {position} is computed, but only a constant is supported")
-        return self.builder.values[self.input(position)]
+        return value
+
+    def known(self, index: int) -> Array | None:
+        """The value of a node that no input reaches."""
+        if index in self.builder.values:
+            return self.builder.values[index]
+        from torchlean.formats._onnx_static import static_value
+
+        return static_value(self.builder, index, self.builder.spend)
 
     def integer_value(self, position: int) -> Array:
         if self.dtype(position).kind == "f":
@@ -143,6 +184,9 @@ class Call:
         if name not in self.attributes:
             raise InputError(f"the attribute '{name}' is missing")
         return self.attributes[name]
+
+    def number(self, name: str, default: float) -> float:
+        return float(self.attributes.get(name, np.float32(default)))
 
     def text(self, name: str, default: str) -> str:
         value = self.attributes.get(name, default)

@@ -6,7 +6,6 @@ import math
 from torchlean._errors import InputError
 from torchlean.formats._onnx_call import Call
 from torchlean.formats._onnx_proto import DETACHED
-from torchlean.ops._builder import Symbol
 from torchlean.ops._shapes import broadcast, normal_axis
 
 
@@ -68,36 +67,6 @@ def read_gather(call: Call) -> int:
     return call.emit("take", call.input(0), axis=axis, indices=flat, index_shape=indices.shape)
 
 
-def read_gather_nd(call: Call) -> int:
-    ranks = len(call.shape(0)), len(call.shape(1))
-    if call.attributes.get("batch_dims") != 1 or ranks != (3, 3) or call.shape(1)[2] != 1:
-        raise InputError("anything but taking rows from a batch of matrices is not supported")
-    return call.emit("gather", call.input(0), _positions(call, 1).squeeze(2).index)
-
-
-def _positions(call: Call, axis: int) -> Symbol:
-    """The second input, whose negative entries count from the end."""
-    if call.dtype(1).kind != "i":
-        raise InputError(f"indices must be integers, not {call.dtype(1)}")
-    indices = call.symbol(1)
-    return (indices + call.shape()[axis]).where(indices < 0, indices)
-
-
-def read_scatter_elements(call: Call) -> int:
-    start = call.builder.values.get(call.input(0))
-    if call.text("reduction", "none") != "add" or start is None or start.any():
-        raise InputError("anything but adding into constant zeros is not supported")
-    axis = call.axis(0)
-    blank, positions, terms = (
-        item.transpose(axis, -1) for item in (call.symbol(), _positions(call, axis), call.symbol(2))
-    )
-    if positions.shape != terms.shape or terms.shape[:-1] != blank.shape[:-1]:
-        raise InputError("indices that leave out part of another axis are not supported")
-    count, rows = terms.shape[-1], blank.shape[-1]
-    total = terms.reshape(-1, count, 1)._op("scatter_add", positions.reshape(-1, count), rows=rows)
-    return total.reshape(blank.shape).transpose(axis, -1).index
-
-
 def read_slice(call: Call) -> int:
     shape = call.shape()
     starts, ends = call.integers(1, "starts"), call.integers(2, "ends")
@@ -122,12 +91,14 @@ def read_split(call: Call) -> list[int]:
 
 def read_pad(call: Call) -> int:
     x, pads = call.symbol(), call.integers(1, "pads")
-    if call.text("mode", "constant") != "constant" or min(pads, default=0) < 0:
-        raise InputError("anything but adding a constant border is not supported")
     half = len(pads) // 2
     pairs = dict(
         zip(_distinct_axes(call, x.ndim), zip(pads[:half], pads[half:], strict=True), strict=True)
     )
+    if call.text("mode", "constant") != "constant" or min(pads, default=0) < 0:
+        from torchlean.formats._onnx_indexing import read_pad_further
+
+        return read_pad_further(call, pairs)
     axes = [(size, *pairs.get(axis, (0, 0))) for axis, size in enumerate(x.shape)]
     fill = call.symbol(2).reshape(()) if call.has(2) else x._like(call.attributes.get("value", 0))
     ranges = tuple((before, size, 1) for size, before, _ in axes)

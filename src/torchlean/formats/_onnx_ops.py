@@ -1,8 +1,8 @@
 """How each ONNX op becomes ours.
 
-Float32 envelopes belong to the model's own nodes. So an ONNX node that computes in floats becomes
-one of our nodes, with at most exact ops around it, or is refused. The exceptions are the recurrent
-ops and Resize, whose modules say why their steps cover them.
+Envelopes belong to the model's own nodes. So an ONNX node that computes in floats becomes one of
+our nodes, with at most exact ops around it. In other modules it may become the steps that runtimes
+take, with a note for what they do otherwise.
 """
 
 import math
@@ -13,26 +13,24 @@ from functools import partial, reduce
 import numpy as np
 
 from torchlean._errors import InputError
-from torchlean._meter import reserve
 from torchlean.formats._onnx_call import Call, Reader
 from torchlean.formats._onnx_proto import element_type
+from torchlean.ops._builder import Symbol
 from torchlean.storage._scalars import convert
 
-_EPSILON = float(np.float32(1e-5))
 
-
-def _operands(call: Call, count: int) -> list[int]:
+def operands_of(call: Call, count: int) -> list[int]:
     if "axis" in call.attributes:
         raise InputError("broadcasting along 'axis', from before opset 7, is not supported")
     return [call.input(position) for position in range(count)]
 
 
 def plain(op: str, count: int, step: int = 1) -> Reader:
-    return lambda call: call.emit(op, *_operands(call, count)[::step])
+    return lambda call: call.emit(op, *operands_of(call, count)[::step])
 
 
 def _div(call: Call) -> int:
-    operands = _operands(call, 2)
+    operands = operands_of(call, 2)
     if call.dtype().kind == "f":
         return call.emit("div", *operands)
     top, bottom = call.symbol(0), call.symbol(1)
@@ -42,21 +40,13 @@ def _div(call: Call) -> int:
     return (top // bottom + rounded_down).index
 
 
-def _mod(call: Call) -> int:
-    operands = _operands(call, 2)
-    magnitudes = all(call.builder.nodes[index].op == "abs" for index in operands)
-    if call.attributes.get("fmod") and not magnitudes:
-        raise InputError("fmod = 1 is not supported, except on the results of Abs")
-    return call.emit("remainder", *operands)
-
-
 def _or(call: Call) -> int:
-    one, other = _operands(call, 2)
+    one, other = operands_of(call, 2)
     return call.emit("where", one, call.constant(True), other)
 
 
 def _where(call: Call) -> int:
-    condition, chosen, otherwise = _operands(call, 3)
+    condition, chosen, otherwise = operands_of(call, 3)
     test = call.builder.nodes[condition]
     if test.op == "less_equal" and _is_zero(call, test.inputs[1]) and _is_zero(call, chosen):
         # ReLU's derivative as the writer spells it. In this form it can be bounded.
@@ -92,15 +82,18 @@ def _extreme(op: str) -> Reader:
 
 
 def _with_alpha(op: str, default: float) -> Reader:
-    usual = float(np.float32(default))
-    return lambda call: call.emit(op, call.input(0), alpha=call.attributes.get("alpha", usual))
+    return lambda call: call.emit(op, call.input(0), alpha=call.number("alpha", default))
 
 
 def _min_over_axes(call: Call) -> int:
-    negated = replace(call, inputs=[call.emit("neg", call.input(0)), *call.inputs[1:]])
-    if call.dtype().kind != "f":
-        raise InputError("only floats are supported")
-    return call.emit("neg", _reduction("max")(negated))
+    def mirrored(index: int) -> int:
+        x = Symbol(call.builder, index)
+        if call.dtype().kind in "fb":
+            return (-x if call.dtype().kind == "f" else ~x).index
+        return (x._like(np.array(-1).astype(x.dtype)) - x).index  # negating would wrap
+
+    negated = replace(call, inputs=[mirrored(call.input(0)), *call.inputs[1:]])
+    return mirrored(_reduction("max")(negated))
 
 
 def _gelu(call: Call) -> int:
@@ -129,30 +122,15 @@ def _reduction(op: str) -> Callable[[Call], int]:
     return read
 
 
-def _argmax(call: Call) -> int:
-    if call.attributes.get("select_last_index"):
-        raise InputError("select_last_index is not supported")
-    return _reduced(call, "argmax", [call.axis(0)])
-
-
 def _reduced(call: Call, op: str, axes: Sequence[int] | None) -> int:
     return call.symbol()._reduced(op, axes, bool(call.attributes.get("keepdims", 1))).index
-
-
-def _layer_normalization(call: Call) -> int:
-    x = call.symbol()
-    if call.attributes.get("stash_type", 1) != 1 or x.dtype != np.float32:
-        raise InputError("a type other than float32 is not supported")
-    bias = call.input(2) if call.has(2) else x._like(0).index
-    axes, eps = tuple(range(call.axis(-1), x.ndim)), call.attributes.get("epsilon", _EPSILON)
-    return call.emit("normalize", x.index, call.input(1), bias, axes=axes, eps=eps)
 
 
 def _batch_normalization(call: Call) -> int:
     if call.attributes.get("training_mode") or call.output_count > 1:
         raise InputError("it is in training mode; export the model in evaluation mode")
-    eps = call.attributes.get("epsilon", _EPSILON)
-    return call.emit("batch_norm", *_operands(call, 5), eps=eps)
+    eps = call.number("epsilon", 1e-5)
+    return call.emit("batch_norm", *operands_of(call, 5), eps=eps)
 
 
 def _gemm(call: Call) -> int:
@@ -197,13 +175,6 @@ def _cast(call: Call) -> int:
     return call.emit("cast", call.input(0), to=dtype.name)
 
 
-def _range(call: Call) -> int:
-    start, stop, step = (call.integer_value(position).item() for position in range(3))
-    call.builder.require_room(count := len(range(start, stop, step)))
-    reserve(count * call.dtype().itemsize)
-    return call.constant(np.arange(start, stop, step, dtype=call.dtype()))
-
-
 def _dropout(call: Call) -> int:
     if call.has(2) and call.value(2).any():
         raise InputError("it is in training mode; export the model in evaluation mode")
@@ -215,18 +186,8 @@ def _shape(call: Call) -> int:
     return call.constant(np.array(call.shape()[wanted], np.int64))
 
 
-def _reduce_prod(call: Call) -> int:
-    axes = call.integers(1, "axes", [])
-    if not axes and call.attributes.get("noop_with_empty_axes"):
-        return call.input(0)
-    keep = bool(call.attributes.get("keepdims", 1))
-    factors = call.integer_value(0)
-    return call.constant(np.prod(factors, tuple(axes) or None, factors.dtype, keepdims=keep))
-
-
 COMMON_READERS: dict[str, Reader] = {
-    "And": lambda call: call.emit("where", *_operands(call, 2), call.constant(False)),
-    "ArgMax": _argmax,
+    "And": lambda call: call.emit("where", *operands_of(call, 2), call.constant(False)),
     "BatchNormalization": _batch_normalization,
     "Cast": _cast,
     "Clip": _clip,
@@ -239,20 +200,16 @@ COMMON_READERS: dict[str, Reader] = {
     "Gemm": _gemm,
     "Greater": plain("less", 2, step=-1),
     "GreaterOrEqual": plain("less_equal", 2, step=-1),
-    "LayerNormalization": _layer_normalization,
     "LeakyRelu": _with_alpha("leaky_relu", 0.01),
     "LogSoftmax": _softmax("log_softmax"),
     "Max": _extreme("maximum"),
     "Min": _extreme("minimum"),
-    "Mod": _mod,
     "Not": lambda call: (~call.symbol()).index,
     "Or": _or,
-    "Range": _range,
     "Reciprocal": lambda call: (1 / call.symbol()).index,
     "ReduceMax": _reduction("max"),
     "ReduceMean": _reduction("mean"),
     "ReduceMin": _min_over_axes,
-    "ReduceProd": _reduce_prod,
     "ReduceSum": _reduction("sum"),
     "Shape": _shape,
     "Sign": _sign,

@@ -33,12 +33,14 @@ _TYPES = {
     11: ("float64", "double_data"),
     12: ("uint32", "uint64_data"),
     13: ("uint64", "uint64_data"),
+    16: ("float32", "int32_data"),
 }
+STRING, BFLOAT16 = 8, 16
 DETACHED = "torchlean: no derivative flows through this node"
 """The description of an Identity that stands for `detach`."""
 
 # AttributeProto.AttributeType: the field that holds the value.
-_ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 6: "floats", 7: "ints", 8: "strings"}
+_ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings"}
 
 
 @functools.cache
@@ -135,7 +137,8 @@ def _external_bytes(tensor: Any, folder: Path | None, size: int) -> bytes:
 
 def tensor_value(tensor: Any, folder: Path | None = None) -> Array:
     """Read-only. `folder` is the model's, and external weights are looked for there."""
-    dtype = element_type(tensor.data_type)
+    is_bfloat16 = tensor.data_type == BFLOAT16  # the upper half of a float32
+    dtype = np.dtype(np.uint16) if is_bfloat16 else element_type(tensor.data_type)
     size = math.prod(tensor.dims) * dtype.itemsize
     raw = None
     if tensor.data_location == tensor.EXTERNAL:
@@ -152,6 +155,7 @@ def tensor_value(tensor: Any, folder: Path | None = None) -> Array:
             flat = np.array(tensor.int32_data, np.uint16).view(dtype)
         else:
             flat = np.array(getattr(tensor, _TYPES[tensor.data_type][1]), dtype)
+        flat = (flat.astype(np.uint32) << 16).view(np.float32) if is_bfloat16 else flat
         flat.setflags(write=False)
         return flat.reshape(tuple(tensor.dims))
     except (ValueError, OverflowError):
@@ -159,6 +163,8 @@ def tensor_value(tensor: Any, folder: Path | None = None) -> Array:
 
 
 def attribute_value(attribute: Any) -> Any:
+    if attribute.type not in _ATTRIBUTE_FIELDS:
+        raise InputError(f"the attribute '{attribute.name}' has a type that is not supported")
     field = _ATTRIBUTE_FIELDS[attribute.type]
     value = getattr(attribute, field)
     if field == "t":

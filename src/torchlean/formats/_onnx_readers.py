@@ -14,11 +14,11 @@ _ELSEWHERE = {
     "Expand": "_onnx_layout:read_expand",
     "Flatten": "_onnx_layout:read_flatten",
     "Gather": "_onnx_layout:read_gather",
-    "GatherND": "_onnx_layout:read_gather_nd",
+    "GatherND": "_onnx_indexing:read_gather_nd",
     "Identity": "_onnx_layout:read_identity",
     "Pad": "_onnx_layout:read_pad",
     "Reshape": "_onnx_layout:read_reshape",
-    "ScatterElements": "_onnx_layout:read_scatter_elements",
+    "ScatterElements": "_onnx_indexing:read_scatter_elements",
     "Slice": "_onnx_layout:read_slice",
     "Split": "_onnx_layout:read_split",
     "Squeeze": "_onnx_layout:read_squeeze",
@@ -29,6 +29,13 @@ _ELSEWHERE = {
     "ConvTranspose": "_onnx_spatial:read_conv_transpose",
     "GlobalAveragePool": "_onnx_spatial:read_global_average_pool",
     "MaxPool": "_onnx_spatial:read_max_pool",
+    "ArgMax": "_onnx_reductions:read_argmax",
+    "Range": "_onnx_reductions:read_range",
+    "ReduceProd": "_onnx_reductions:read_reduce_prod",
+    "Mod": "_onnx_activations:read_mod",
+    "Pow": "_onnx_activations:read_pow",
+    "PRelu": "_onnx_activations:read_prelu",
+    "LayerNormalization": "_onnx_layers:read_layer_normalization",
     "GRU": "_onnx_recurrent:read_gru",
     "LSTM": "_onnx_recurrent:read_lstm",
     "RNN": "_onnx_recurrent:read_rnn",
@@ -39,7 +46,11 @@ _ROUNDING = frozenset(
     {"Add", "Div", "Gemm", "MatMul", "Mul", "Pow", "Reciprocal", "Sub", "ReduceMean", "ReduceSum"}
     | {"Elu", "Gelu", "LeakyRelu", "BatchNormalization", "LayerNormalization", "LogSoftmax"}
     | {"Softmax", "AveragePool", "Conv", "ConvTranspose", "GlobalAveragePool", "Resize", "Upsample"}
-    | {"GRU", "LSTM", "RNN"}
+    | {"GRU", "LSTM", "RNN", "PRelu", "ReduceProd", "ScatterElements", "Mod", "Round"}
+)
+NEVER_BOUNDED = (
+    *("ConvInteger", "DynamicQuantizeLinear", "MatMulInteger", "MeanVarianceNormalization"),
+    *("com.microsoft.DynamicQuantizeMatMul", "com.microsoft.MatMulIntegerToFloat"),
 )
 
 
@@ -54,7 +65,12 @@ def reader_of(name: str) -> Reader | None:
 
 
 def readable_ops() -> list[str]:
-    return sorted({*COMMON_READERS, *_ELSEWHERE, *(op.onnx for op in OPS.values() if op.onnx)})
+    """One of another domain has that before its name."""
+    from torchlean.formats._onnx_further import entries
+
+    further = (f"{domain}.{name}".removeprefix(".") for domain, name in entries())
+    same = (op.onnx for op in OPS.values() if op.onnx)
+    return sorted({*COMMON_READERS, *_ELSEWHERE, *same, *further})
 
 
 def computes_new_floats(name: str) -> bool:

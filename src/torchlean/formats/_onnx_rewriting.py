@@ -6,17 +6,18 @@ from typing import TypeAlias
 import numpy as np
 
 from torchlean._errors import InputError
-from torchlean.formats._onnx_writers import WRITERS
+from torchlean.formats._onnx_writers import WRITERS, quantised_axis
 from torchlean.formats._rewriting import connective, is_padding, simplified
 from torchlean.ops._builder import Symbol
 from torchlean.ops._op import OPS, Attributes
+from torchlean.ops._shapes import broadcast
 from torchlean.storage._scalars import FLOAT32, INT64, is_discrete, kind, type_name
 
 Operands: TypeAlias = Sequence[Symbol]
 
 # ONNX, or onnxruntime, computes on few of the narrow integer types and on no Booleans.
 _NARROW = ("bool", "int8", "int16", "uint8", "uint16", "uint32")
-_ON_ANY_TYPE = ("cast", "equal", "reinterpret", "custom")
+_ON_ANY_TYPE = ("cast", "equal", "reinterpret", "custom", "dequantize")
 
 
 def for_onnx(op: str, operands: Operands, attributes: Attributes) -> Symbol | None:
@@ -70,7 +71,16 @@ def _without_signs(operands: Operands, attributes: Attributes) -> bool:
     return is_discrete(operands[0].dtype) or magnitudes
 
 
+def _has_onnx_codes(operands: Operands, attributes: Attributes) -> bool:
+    x, scale, zero = operands
+    is_known = scale.dtype == FLOAT32 and type_name(zero.dtype) in ("int8", "uint8", "int32")
+    return bool(is_known and quantised_axis(x.shape, scale.shape, zero.shape) is not None)
+
+
 _CONDITIONS: dict[str, Callable[[Operands, Attributes], bool]] = {
+    **dict.fromkeys(["dequantize", "quantize"], _has_onnx_codes),
+    # PRelu's slopes broadcast one way only.
+    "prelu": lambda operands, _: broadcast(*(x.shape for x in operands)) == operands[0].shape,
     **dict.fromkeys(["batch_norm", "conv", "conv_transpose", "gelu", "softplus"], _single),
     **dict.fromkeys(["elu", "leaky_relu"], _single),
     **dict.fromkeys(["avg_pool", "max_pool"], _poolable),

@@ -33,7 +33,7 @@ _RECURRENT = (
 _ROWS = {
     "Add Div Mul Sub": "axis broadcast consumed_inputs",
     "And Equal Greater Less Or Pow": "axis broadcast",
-    "Abs Exp Floor Log Max Min Neg Reciprocal Relu Sigmoid Sqrt Tanh": "consumed_inputs",
+    "Abs Exp Floor Log Max Min Neg PRelu Reciprocal Relu Sigmoid Sqrt Tanh": "consumed_inputs",
     "Concat Flatten Gather LogSoftmax Softmax": "axis",
     "Elu LeakyRelu": "alpha consumed_inputs",
     "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum": "axes keepdims noop_with_empty_axes",
@@ -74,8 +74,8 @@ ATTRIBUTES = {op: frozenset(names.split()) for ops, names in _ROWS.items() for o
 _INPUT_COUNTS = {
     0: "Constant",
     2: "Add And Div Equal Expand Gather GatherND Greater GreaterOrEqual Less LessOrEqual MatMul "
-    "Mod Mul Or Pow ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Reshape Split Squeeze Sub "
-    "Unsqueeze Upsample",
+    "Mod Mul Or Pow PRelu ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum Reshape Split "
+    "Squeeze Sub Unsqueeze Upsample",
     3: "Clip Conv ConvTranspose Dropout Gemm LayerNormalization Range ScatterElements Where",
     4: "Pad Resize",
     5: "BatchNormalization Slice",
@@ -105,3 +105,16 @@ def require_schema(node: Any) -> None:
             raise InputError(f"the attribute '{attribute.name}' has a type that is not supported")
         if counts[attribute.name] > 1:
             raise InputError(f"the attribute '{attribute.name}' is given twice")
+
+
+def domain_of(item: Any) -> str:
+    return "" if item.domain == "ai.onnx" else str(item.domain)
+
+
+def opsets_of(owner: Any) -> dict[str, int]:
+    versions = {entry.version for entry in owner.opset_import if not domain_of(entry)}
+    if len(versions) > 1:
+        raise InputError(f"it names several opsets: {sorted(versions)}")
+    for version in versions:
+        require_known_opset(version)
+    return {domain_of(entry): int(entry.version) for entry in owner.opset_import}

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from torchlean._types import Array, Shape
-from torchlean.formats._onnx_proto import DETACHED, make_attribute, make_tensor, type_code
+from torchlean.formats._onnx_proto import BFLOAT16, DETACHED, make_attribute, make_tensor, type_code
 from torchlean.formats._rewriting import Names, connective, padding_of, unreached
 from torchlean.ir._graph import Graph
 from torchlean.ops._indexing import as_slices
@@ -128,6 +128,25 @@ def _conv_transpose(site: Site) -> str:
     return _windowed(site, "ConvTranspose", kernel, group=site["groups"], output_padding=extra)
 
 
+def _with_codes(op: str) -> Writer:
+    def write(site: Site) -> str:
+        x, *parameters = site.inputs
+        axis = quantised_axis(site.node.shape, site.shape(1), site.shape(2))
+        if not site.shape(1):
+            return site.add(op, x, *parameters)
+        return site.add(op, x, *(site.add("Reshape", item, [-1]) for item in parameters), axis=axis)
+
+    return write
+
+
+def quantised_axis(shape: Shape, scale: Shape, zero: Shape) -> int | None:
+    """That along which the scale and the zero point vary, if ONNX can say so."""
+    fits = scale == zero and len(scale) <= len(shape) and set(scale[1:]) <= {1}
+    return (
+        len(shape) - len(scale) if fits and (not scale or scale[0] == shape[-len(scale)]) else None
+    )
+
+
 WRITERS: dict[str, Writer] = {
     **{name: _direct(op.onnx) for name, op in OPS.items() if op.onnx},
     "argmax": lambda s: s.add("ArgMax", *s.inputs, axis=s["axes"][0]),
@@ -140,6 +159,9 @@ WRITERS: dict[str, Writer] = {
     "concat": _direct("Concat", axis="axis"),
     "conv": lambda s: _windowed(s, "Conv", s.shape(1)[2:], group=s["groups"]),
     "conv_transpose": _conv_transpose,
+    "dequantize": _with_codes("DequantizeLinear"),
+    "quantize": _with_codes("QuantizeLinear"),
+    "round_to_bfloat16": lambda s: s.add("Cast", s.add("Cast", *s.inputs, to=BFLOAT16), to=1),
     "detach": _direct("Identity"),
     "elu": lambda s: s.add("Elu", *s.inputs, alpha=float(s["alpha"])),
     "floor_divide": _floor_divide,

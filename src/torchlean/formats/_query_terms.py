@@ -183,7 +183,7 @@ class Assertions:
                 return self._input._like(self._rounded(text))
             case ("-", operand):
                 return -self._in_float32(operand)
-            case (str(symbol), *operands) if symbol in _ARITHMETIC and operands[1:]:
+            case (str(symbol), *operands) if symbol in _ARITHMETIC and operands:
                 return reduce(_ARITHMETIC[symbol], map(self._in_float32, operands))
         raise InputError(f"expected a number, a variable or arithmetic: {show(term)}")
 
@@ -201,9 +201,9 @@ class Assertions:
             case ("-", first, *rest):
                 negated = [("*", "-1", item) for item in rest or [first]]
                 return self._polynomial(("+", first if rest else "0", *negated))
-            case ("+", *operands) if operands[1:]:
+            case ("+", *operands) if operands:
                 return _collected([item for o in operands for item in self._polynomial(o).items()])
-            case ("*", *operands) if operands[1:]:
+            case ("*", *operands) if operands:
                 return reduce(_multiplied, map(self._polynomial, operands))
         raise InputError(f"expected a number, a variable or arithmetic: {show(term)}")
 

@@ -4,20 +4,19 @@ A key is an op's name, with its overload where that takes other arguments. An en
 positional argument of the op's schema, and the keywords that the program spells out.
 """
 
-import itertools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from torchlean._errors import InputError
 from torchlean._types import Array
 from torchlean.interop import _aten_kernels as kernels
+from torchlean.interop._aten_further import FURTHER
 from torchlean.interop._aten_layers import LAYERS
 from torchlean.interop._aten_resize import RESIZING
 from torchlean.nn._shaping import pad
+from torchlean.ops import _recipes as recipes
 from torchlean.ops._curved import OnACurve
 from torchlean.ops._op import OPS, Op
 from torchlean.ops._shapes import normal_axis
@@ -36,7 +35,9 @@ def _scaled(value: Any, alpha: Any) -> Any:
 
 def _div(a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     if rounding_mode == "trunc":
-        raise InputError("rounding_mode='trunc' is not supported")
+        a, b = tensor(a)._unified(b)
+        exact = is_discrete(a.dtype)
+        return (a - recipes.truncated_remainder(a, b)) // b if exact else recipes.truncated(a / b)
     return a // b if rounding_mode else a / b
 
 
@@ -51,18 +52,6 @@ def _flip(x: Tensor, dims: Sequence[int]) -> Tensor:
     return x[tuple(slice(None, None, -1 if axis in axes else 1) for axis in range(x.ndim))]
 
 
-def _repeat(x: Tensor, counts: Sequence[int]) -> Tensor:
-    pairs = list(zip(counts, (1,) * (len(counts) - x.ndim) + x.shape, strict=True))
-    spaced = x.reshape([n for _, size in pairs for n in (1, size)])
-    return spaced.expand([n for pair in pairs for n in pair]).reshape(list(map(math.prod, pairs)))
-
-
-def _gather(x: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) -> Tensor:
-    axis = normal_axis(dim, x.ndim)
-    reached = (slice(None if at == axis else size) for at, size in enumerate(index.shape))
-    return x[tuple(reached)].gather(dim, index)
-
-
 def _slice_scatter(x: Tensor, part: Tensor, dim: int, *limits: int | None) -> Tensor:
     length = x.shape[dim]
     source = np.arange(length)
@@ -72,7 +61,7 @@ def _slice_scatter(x: Tensor, part: Tensor, dim: int, *limits: int | None) -> Te
 
 def _cumsum(x: Tensor, dim: int) -> Tensor:
     counted = x.to("int64") if is_discrete(x.dtype) else x
-    return cat(list(itertools.accumulate(counted.split(1, dim))), dim)
+    return recipes.running_totals(counted, dim)
 
 
 def _extreme(name: str) -> Callable[..., tuple[Tensor, Tensor]]:
@@ -124,6 +113,7 @@ _OPERATORS = {
 ATEN: dict[str, Callable[..., Any]] = {
     **{op.aten: _curve(op) for op in OPS.values() if op.aten and isinstance(op, OnACurve)},
     **LAYERS,
+    **FURTHER,
     **RESIZING,
     **_OPERATORS,
     **{name: getattr(Tensor, name) for name in _METHODS.split()},
@@ -139,21 +129,23 @@ ATEN: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["bitwise_or", "logical_or"], lambda a, b: a.to(bool) | tensor(b, bool)),
     "add": lambda a, b, alpha=1: a + _scaled(b, alpha),
     "addmm": _addmm,
-    "argmin": lambda x, dim, keepdim: (x == x.min(dim, True)).argmax(dim, keepdim),
+    "argmin": lambda x, dim, keepdim: recipes.mirrored(x).argmax(dim, keepdim),
     "cat": lambda parts, dim: cat([part for part in parts if part.numel()] or parts, dim),
-    "ceil": lambda x: -(-x).floor(),
+    "ceil": recipes.rounded_up,
     "constant_pad_nd": lambda x, sides, value: pad(x, sides, value=value),
     "copy": lambda x, source, *_: source.expand(x.shape),
     "cumsum": _cumsum,
     "div": _div,
     "expand_as": lambda x, other: x.expand(other.shape),
     "flip": _flip,
-    "gather": _gather,
+    "gather": lambda x, dim, at, sparse_grad=False: recipes.gathered(
+        x, normal_axis(dim, x.ndim), at
+    ),
     "index": lambda x, keys: x[tuple(slice(None) if key is None else key for key in keys)],
     "index_select": _along,
     "isnan": lambda x: x != x,
     "pad": pad,
-    "repeat": _repeat,
+    "repeat": recipes.tiled,
     "rsub": lambda a, b, alpha=1: b - _scaled(a, alpha),
     "select": _along,
     "select_scatter": lambda x, part, dim, at: _slice_scatter(

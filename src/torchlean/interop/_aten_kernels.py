@@ -9,6 +9,7 @@ from fractions import Fraction
 from typing import Any
 
 from torchlean.floats._rounding import BINARY32
+from torchlean.ops._recipes import compounded, noted
 from torchlean.runtime._tensor import Tensor
 from torchlean.storage._scalars import FLOAT32
 
@@ -32,33 +33,18 @@ def has_same_steps(name: str, options: Mapping[str, Any]) -> bool:
     return name in SAME_STEPS and options.get("alpha", 1) == 1
 
 
-def _noted(
-    value: Tensor, *operands: Tensor, rank: int, roundings: float = 0, constants: float = 0
-) -> Tensor:
-    """Only float32 can be bounded."""
-    if any(item.dtype != FLOAT32 for item in (value, *operands)):
-        return value
-    sizes = {"roundings": float(math.ceil(roundings)), "constants": float(constants)}
-    return value._op("note_error", *operands, rank=rank, **sizes)
-
-
 def interpolation(result: Tensor, x: Tensor) -> Tensor:
     """It computes its coordinates in float32, and may mix all the axes at once."""
     lengths = x.shape[2:]
     roundings = sum(8 * (length + 2) for length in lengths)
-    return _noted(result, x, rank=len(lengths), roundings=roundings, constants=2 * len(lengths))
+    return noted(result, x, rank=len(lengths), roundings=roundings, constants=2 * len(lengths))
 
 
 def window_mean(result: Tensor, x: Tensor, rank: int) -> Tensor:
     """It adds up each whole window, where our nodes take one axis after another."""
     pairs = zip(x.shape[-rank:], result.shape[-rank:], strict=True)
     terms = math.prod(min(length // count + 2, length) for length, count in pairs)
-    return _noted(result, x, rank=rank, roundings=_compounded(terms + rank))
-
-
-def rescaled_mean(result: Tensor) -> Tensor:
-    """Our nodes correct the divisor by a rounded ratio."""
-    return _noted(result, result, rank=0, constants=2)
+    return noted(result, x, rank=rank, roundings=compounded(terms + rank))
 
 
 def power(result: Tensor, exponent: Any) -> Tensor:
@@ -66,7 +52,7 @@ def power(result: Tensor, exponent: Any) -> Tensor:
     is_number = isinstance(exponent, int | float) and math.isfinite(exponent)
     if not is_number or BINARY32.nearest(Fraction(exponent)) == exponent:
         return result
-    return _noted(result, result, rank=0, roundings=104)
+    return noted(result, result, rank=0, roundings=104)
 
 
 def softplus(result: Tensor, x: Tensor, beta: float, threshold: float) -> Tensor:
@@ -78,23 +64,8 @@ def softplus(result: Tensor, x: Tensor, beta: float, threshold: float) -> Tensor
 
 def gate_part(part: Tensor, x: Tensor, weight: Tensor, terms: int) -> Tensor:
     """One of an LSTM's two products, whose `terms` in all are added up as one sum."""
-    return _noted(part, x, weight, rank=2, roundings=_compounded(terms) * x.shape[-1])
+    return noted(part, x, weight, rank=2, roundings=compounded(terms) * x.shape[-1])
 
 
 def gate_bias(part: Tensor, bias: Tensor | None, terms: int) -> Tensor:
-    return part if bias is None else _noted(part, bias, rank=0, roundings=_compounded(terms))
-
-
-def attention_scores(scores: Tensor, query: Tensor, key: Tensor, scale: float) -> Tensor:
-    """It scales the finished products, or both factors by a rounded square root."""
-    return _noted(scores, query, key, rank=2, roundings=8 * query.shape[-1] * abs(scale))
-
-
-def attention_result(result: Tensor, value: Tensor) -> Tensor:
-    """It keeps a running maximum, has a rougher exponential, and divides last."""
-    return _noted(result, value, rank=2, roundings=_compounded(4 * value.shape[-2] + 256))
-
-
-def _compounded(roundings: int) -> float:
-    """At least ((1 + u)ⁿ − 1) / u."""
-    return math.expm1(min(roundings * BINARY32.roundoff, 40)) / BINARY32.roundoff
+    return part if bias is None else noted(part, bias, rank=0, roundings=compounded(terms))

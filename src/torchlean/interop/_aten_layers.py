@@ -4,11 +4,10 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from torchlean._errors import InputError
 from torchlean._types import Shape
 from torchlean.interop import _aten_kernels as kernels
 from torchlean.nn._activations import gelu, silu, softplus
@@ -23,6 +22,7 @@ from torchlean.nn._pooling import (
     avg_pool_parts,
     max_pool,
 )
+from torchlean.ops import _recipes as recipes
 from torchlean.runtime._tensor import Tensor
 
 Entry = Callable[..., Any]
@@ -48,13 +48,10 @@ def _convolution(x: Tensor, weight: Tensor, *options: Any) -> Tensor:
 
 
 def _avg_pool(x: Tensor, *options: Any) -> Tensor:
-    if any(options[5:]):
-        raise InputError("divisor_override is not supported")
     pooled, correction = avg_pool_parts(x, *options[:5])
-    if correction is None:
-        return pooled
-    is_exact = (correction.astype(np.float32) == correction).all()
-    return pooled * correction if is_exact else kernels.rescaled_mean(pooled * correction)
+    if any(options[5:]):  # a divisor of its own
+        correction = np.array(math.prod(options[0]) / options[5])
+    return pooled if correction is None else recipes.rescaled_mean(pooled, correction)
 
 
 def _adaptive_avg_pool(x: Tensor, size: Sequence[int]) -> Tensor:
@@ -103,8 +100,9 @@ def _attention(*arguments: Any, scale: float | None = None, enable_gqa: bool = F
         heads = np.arange(query.shape[-3]) * key.shape[-3] // query.shape[-3]
         key, value = key[..., heads, :, :], value[..., heads, :, :]
     scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
-    scores = kernels.attention_scores((query * scale) @ key.mT, query, key, scale)
-    return kernels.attention_result(attention_weights(scores, mask, is_causal) @ value, value)
+    scores = recipes.attention_scores((query * scale) @ key.mT, query, key, scale)
+    result: Tensor = attention_weights(scores, mask, is_causal) @ value
+    return recipes.attention_result(result, cast(Tensor, value))
 
 
 def _embedding(weight: Tensor, indices: Tensor, *_: Any) -> Tensor:
@@ -120,7 +118,7 @@ def _softplus(x: Tensor, beta: float, threshold: float) -> Tensor:
     return kernels.softplus(smooth, x, beta, threshold)
 
 
-def _elu(x: Tensor, alpha: float, scale: float, rate: float) -> Tensor:
+def elu(x: Tensor, alpha: float, scale: float, rate: float) -> Tensor:
     if rate == 1:
         unscaled = x._op("elu", alpha=float(alpha))
     else:
@@ -172,7 +170,7 @@ LAYERS: dict[str, Entry] = {
     "_native_batch_norm_legit_no_training": lambda *a: [_batch_norm(*a[:5], False, *a[5:])],
     "batch_norm": _batch_norm,
     "convolution": _convolution,
-    "elu": _elu,
+    "elu": elu,
     "embedding": _embedding,
     "gelu": gelu,
     "group_norm": _group_norm,

@@ -157,8 +157,11 @@ def _place(node: Any) -> str:
 
 
 def _numpy_type(dtype: torch.dtype) -> np.dtype[Any]:
+    """A float32 holds each bfloat16."""
     try:
-        return torch.empty(0, dtype=dtype).numpy().dtype
+        return (
+            torch.empty(0, dtype=torch.float32 if dtype == torch.bfloat16 else dtype).numpy().dtype
+        )
     except TypeError:
         raise InputError(f"{dtype} is not supported; call .float() first") from None
 
@@ -167,7 +170,15 @@ def _from_torch(value: torch.Tensor) -> Tensor:
     _numpy_type(value.dtype)
     if value.is_meta:
         raise InputError("it is on the meta device, and has no values")
-    return tensor(value.numpy(force=True))
+    return tensor((value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True))
+
+
+def _widened(argument: Any) -> Any:
+    """A kernel computes on float16 in float32, and rounds its result."""
+    if isinstance(argument, list):
+        return list(map(_widened, argument))
+    is_half = isinstance(argument, Tensor) and argument.dtype == np.float16
+    return argument.to(np.float32) if is_half else argument
 
 
 class _Importer:
@@ -200,7 +211,9 @@ class _Importer:
         results = [tensor(output) for output in outputs if output is not None]
         if uncovered:
             results = [
-                item._op("note_uncovered", kernel_name=uncovered[0]) if item.dtype == "f4" else item
+                item._op("note_uncovered", kernel_name=uncovered[0])
+                if item.dtype in ("f2", "f4", "f8")
+                else item
                 for item in results
             ]
         return builder.finish([self.tracer.node(result) for result in results])
@@ -218,7 +231,7 @@ class _Importer:
         if not isinstance(example, torch.Tensor):
             return example
         blank = Tensor(None, tuple(example.shape), _numpy_type(example.dtype))
-        return self.tracer.input(blank, node.name)
+        return _as_expected(self.tracer.input(blank, node.name), example)
 
     def _resolved(self, argument: Any) -> Any:
         if isinstance(argument, list | tuple):
@@ -233,6 +246,8 @@ class _Importer:
             raise InputError("its shape depends on values, and a graph's shapes are fixed")
         if node.target is operator.getitem:
             results, position = self._resolved(node.args)
+            if not node.users:
+                return None
             if position >= len(results):
                 raise InputError(f"result {position} of {node.args[0].target} is not supported")
             return _as_expected(results[position], expected)
@@ -253,7 +268,7 @@ class _Importer:
             arguments[0] = arguments[0].to(_numpy_type(given["dtype"]))
         if not _accepts(entry, arguments, options):
             raise InputError("this form of the op is not supported")
-        return _as_expected(entry(*arguments, **options), expected)
+        return _as_expected(entry(*_widened(arguments), **options), expected)
 
 
 def _accepts(entry: Callable[..., Any], arguments: Sequence[Any], options: dict[str, Any]) -> bool:
@@ -280,4 +295,5 @@ def _as_expected(result: Any, expected: Any) -> Any:
     if result.shape != tuple(expected.shape):
         shapes = f"{list(result.shape)}, where PyTorch gives {list(expected.shape)}"
         raise InputError(f"this use is not supported: it would have shape {shapes}")
-    return result.to(_numpy_type(expected.dtype))
+    typed = result.to(_numpy_type(expected.dtype))
+    return typed._op("round_to_bfloat16") if expected.dtype == torch.bfloat16 else typed

@@ -4,5 +4,5 @@
 _MODULES = (
     *("_arithmetic", "_linalg", "_relu", "_layout", "_reductions", "_windows", "_spatial"),
     *("_normalization", "_pointwise", "_activations", "_elementary", "_selection"),
-    *("_interpolation", "_notes", "_random", "_custom"),
+    *("_interpolation", "_transcendental", "_narrow", "_notes", "_random", "_custom"),
 )

@@ -77,6 +77,35 @@ class LeakyRelu(PointwiseComposite):
         return x.where(x > 0, x * attributes["alpha"])
 
 
+class PRelu(PointwiseComposite):
+    """A leaky ReLU whose slopes are its second operand."""
+
+    name, onnx = "prelu", "PRelu"
+    arity, takes = (2,), FLOATS
+    bounded_as, rational = Kind.PARAMETRIC_RELU, True
+
+    def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
+        x, slopes = operands
+        return x.where(x > 0, x * slopes)
+
+
+class Round(PointwiseComposite):
+    """To the nearest whole number, and a half to the even one."""
+
+    name, onnx = "round", "Round"
+    takes, bounded_as = FLOATS, Kind.NEAREST
+
+    def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
+        (x,) = operands
+        whole = x.abs().floor()
+        part, is_odd = abs(x) - whole, (whole / 2).floor() * 2 < whole
+        size = (whole + 1).where((part > 0.5) | ((part == 0.5) & is_odd), whole)
+        return (-size).where(x < 0, size)
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> None:
+        return None
+
+
 class Elu(Activation):
     name = "elu"
     attributes, forms = {"alpha": is_finite}, {"": {"alpha": 1.0}}

@@ -23,6 +23,16 @@ LIBM_ERROR = 2.0**-44
 
 _FLUSHED = 2.0**-125  # some versions return zero for what is nearly subnormal
 _RESOLVED = 2.0**20  # beyond this, float64 cannot place the peaks of a wave well enough
+_DOMAINS: dict[str, Callable[[Array, Array], Array]] = {
+    "all": lambda lower, upper: lower == lower,
+    "positive": lambda lower, upper: lower > 0,
+    "not negative": lambda lower, upper: lower >= 0,
+    "not zero": lambda lower, upper: (lower > 0) | (upper < 0),
+    "above -1": lambda lower, upper: lower > -1,
+    "from 1": lambda lower, upper: lower >= 1,
+    "from -1 to 1": lambda lower, upper: (lower >= -1) & (upper <= 1),
+    "between -1 and 1": lambda lower, upper: (lower > -1) & (upper < 1),
+}
 
 
 class ErrorBudget(NamedTuple):
@@ -53,7 +63,7 @@ class Curve:
     convex: bool = True
     """Up to its first bend. It changes at each."""
     domain: str = "all"
-    """Or "positive", "not negative" or "not zero"."""
+    """A key of `_DOMAINS`."""
 
     _recipe: tuple[Any, ...] = ()
     """How a worker gets it, since lambdas cannot be pickled."""
@@ -65,9 +75,7 @@ class Curve:
         return self._recipe
 
     def covers(self, bounds: Interval) -> Array:
-        lower, upper = bounds
-        inside = {"positive": lower > 0, "not negative": lower >= 0, "all": lower == lower}
-        return np.asarray(inside.get(self.domain, (lower > 0) | (upper < 0)))
+        return np.asarray(_DOMAINS[self.domain](*bounds))
 
     def is_unresolved(self, bounds: Interval) -> Array:
         """Where a wave's `pieces` are not to be used."""
@@ -111,6 +119,10 @@ class Curve:
             yield np.clip(mark + ahead, lower, upper)
 
 
+def power_budget(exponent: Any) -> ErrorBudget:
+    return ErrorBudget((16 + 2 * abs(exponent)) * BINARY32.roundoff)
+
+
 @cache
 def power(exponent: float) -> Curve:
     """x to a constant power."""
@@ -119,7 +131,7 @@ def power(exponent: float) -> Curve:
     return Curve(
         lambda x: x**exponent,
         lambda x: exponent * x ** (exponent - 1),
-        ErrorBudget((16 + 2 * abs(exponent)) * BINARY32.roundoff),
+        power_budget(exponent),
         turns=(0,) * (whole and not odd and exponent > 0),
         bends=(0,) * odd,
         convex=not odd and not 0 < exponent < 1,

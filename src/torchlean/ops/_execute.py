@@ -10,14 +10,15 @@ from torchlean._types import Array
 from torchlean.ir._graph import Graph
 from torchlean.ops._op import OPS
 
-REFERENCE_EXECUTION = "float32, each sum taken left to right, without fused multiply-add"
+IN_ORDER = "each sum taken left to right, without fused multiply-add"
+REFERENCE_EXECUTION = f"float32, {IN_ORDER}"
 _FRACTION_BYTES = 160
 
 
 def run_float32(graph: Graph, inputs: Array) -> Array:
-    """The reference execution, from flat inputs to flat outputs."""
+    """The reference execution, from flat inputs to flat outputs. Each node has its own type."""
     with np.errstate(all="ignore"):
-        return _run(graph, inputs.astype(np.float32), np.asarray)
+        return _run(graph, inputs, np.asarray)
 
 
 def run_exact(graph: Graph, inputs: Array) -> Array:
@@ -41,6 +42,8 @@ def _run(graph: Graph, inputs: Array, convert: Callable[[Array], Array]) -> Arra
     nodes = [graph.nodes[index] for index in graph.inputs]
     parts = np.split(inputs, np.cumsum([node.size for node in nodes])[:-1])
     shaped = [part.reshape(node.shape) for part, node in zip(parts, nodes, strict=True)]
+    if inputs.dtype != object:
+        shaped = [part.astype(node.dtype) for part, node in zip(shaped, nodes, strict=True)]
     return np.concatenate([output.ravel() for output in run_nodes(graph, shaped, convert)])
 
 

@@ -33,13 +33,28 @@ class Kind(Enum):
     CHOICE = auto()
     CAST = auto()
 
+    # Steps, whose results are whole numbers or jump with one.
+    FLOOR = auto()
+    NEAREST = auto()
+    FLOOR_QUOTIENT = auto()
+    REMAINDER = auto()
+    POSITION_OF_LARGEST = auto()
+    TOP_K = auto()
+
+    # Conversions to the types that models are shipped in.
+    BFLOAT16 = auto()
+    QUANTIZE = auto()
+    DEQUANTIZE = auto()
+
     # Functions with an error budget, and what is made of them.
     CURVE = auto()
     POWER = auto()
     LEAKY_RELU = auto()
+    PARAMETRIC_RELU = auto()
     ELU = auto()
     SOFTMAX = auto()
     LOG_SOFTMAX = auto()
+    LOG_SUM_EXP = auto()
     NORM = auto()
 
     # Notes.

@@ -96,6 +96,18 @@ class KeptNan(Note):
         return value.where(source == source, source)
 
 
+class IsNan(Note):
+    """1 wherever the second operand is NaN."""
+
+    name = f"{NOTE}is_nan"
+    arity = (2,)
+    bounded_as = Kind.SAME_IF_FINITE
+
+    def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
+        value, source = operands
+        return value.where(source == source, 1)
+
+
 class Saturated(Note):
     """The largest finite numbers in the place of infinities."""
 

@@ -149,16 +149,19 @@ class ShiftRight(Pointwise):
 class Floor(Pointwise):
     name, onnx, aten = "floor", "Floor", "floor"
     function, takes = np.floor, FLOATS
+    bounded_as = Kind.FLOOR
 
 
 class FloorDivide(Pointwise):
     name = "floor_divide"
     function, arity, takes = np.floor_divide, (2,), REALS
+    bounded_as = Kind.FLOOR_QUOTIENT
 
 
 class Remainder(Pointwise):
     name = "remainder"
     function, arity, takes = np.remainder, (2,), REALS
+    bounded_as = Kind.REMAINDER
 
     def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
         dividend, divisor = use.operands

@@ -11,7 +11,7 @@ from torchlean.ops._composite import Composite
 from torchlean.ops._kind import Kind
 from torchlean.ops._op import Attributes, Op, Operand, Summing, Use
 from torchlean.ops._shapes import numbered
-from torchlean.ops._signature import ORDERED, are_naturals, has_axes
+from torchlean.ops._signature import FLOATS, ORDERED, are_naturals, has_axes
 from torchlean.ops._value import V
 from torchlean.storage._scalars import INT64, DType
 
@@ -89,12 +89,26 @@ class Max(Reduction):
         return cotangent / winners.sum(use.attributes["axes"], True) * winners
 
 
+class LogSumExp(Reduction, Composite):
+    name = "logsumexp"
+    takes, bounded_as, directions, smooth = FLOATS, Kind.LOG_SUM_EXP, (1,), True
+
+    def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
+        (x,), axes = operands, attributes["axes"]
+        largest = x.max(axes, True)
+        shift = largest.where(abs(largest) < math.inf, 0)
+        return (x - shift).exp().sum(axes, True).log() + shift
+
+    def vjp(self, use: Use[V], position: int, cotangent: V) -> V:
+        return cotangent * (use.operands[0] - use.result).exp()
+
+
 class ArgMax(Reduction):
     """Along one axis; the first of equals."""
 
     name = "argmax"
     may_sum = needs_vjp = False
-    takes = ORDERED
+    takes, bounded_as = ORDERED, Kind.POSITION_OF_LARGEST
 
     def dtype(self, dtypes: Sequence[DType], attributes: Attributes) -> DType:
         return INT64

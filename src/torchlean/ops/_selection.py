@@ -87,6 +87,7 @@ class TopKMask(Op):
     name = "top_k_mask"
     may_sum = needs_vjp = False
     takes, attributes = ORDERED, {"k": is_natural}
+    bounded_as = Kind.TOP_K
 
     def shape(self, shapes: Sequence[Shape], attributes: Attributes) -> Shape:
         (shape,), k = shapes, attributes["k"]

@@ -14,6 +14,7 @@ from torchlean.ops._shapes import numbered
 from torchlean.ops._value import concatenate
 from torchlean.ops._windows import Windows, positions
 from torchlean.relaxation._flow import Facts, Flow
+from torchlean.relaxation._roundoff import ETA, u, unless_overflow
 from torchlean.relaxation._rule import STEP_BYTES
 from torchlean.storage._scalars import BOOL, FLOAT32
 
@@ -96,17 +97,22 @@ def choice(condition: Flow, chosen: Flow, otherwise: Flow) -> Flow:
         mixed = a * (condition.constant * 1.0) + b * (1.0 - condition.constant)
     else:
         switch = condition.typed(FLOAT32) - 0.5 if condition.switch is None else condition.switch
-        mixed = (b + (a - b)._op("relu_backward", switch)).settled(_hull, a, b)
+        mixed = (b + (a - b)._op("relu_backward", switch)).settled(_chosen, switch, a, b)
     return mixed.typed(np.dtype(chosen.dtype))
 
 
-def _hull(a: Interval, b: Interval) -> Facts:
-    return Facts(Interval(np.minimum(a.lower, b.lower), np.maximum(a.upper, b.upper)))
+def _chosen(switch: Interval, a: Interval, b: Interval) -> Facts:
+    is_open, is_shut = switch.lower > 0, switch.upper <= 0
+    lower = np.where(is_open, a.lower, np.where(is_shut, b.lower, np.minimum(a.lower, b.lower)))
+    upper = np.where(is_open, a.upper, np.where(is_shut, b.upper, np.maximum(a.upper, b.upper)))
+    return Facts(Interval(lower, upper))
 
 
 def converted(x: Flow, to: str) -> Flow:
     if x.dtype == FLOAT32 and to == "bool":
         return x != 0
-    if x.dtype != BOOL or to != "float32":
-        raise InputError(f"bounds through a cast from {x.dtype} to {to} are not supported")
-    return x.typed(FLOAT32)
+    return x.typed(FLOAT32) if x.dtype == BOOL else x.settled(_from_float64, x)
+
+
+def _from_float64(x: Interval) -> Facts:
+    return Facts(error=unless_overflow(u * x.magnitude() + ETA, x.magnitude()))

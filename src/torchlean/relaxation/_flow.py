@@ -49,6 +49,22 @@ class Flow(Value):
     def settled(self, knowledge: Knowledge, *context: Self) -> Self:
         """The same values, with what is known of their range and of their float32 error."""
 
+    @property
+    @abstractmethod
+    def rule(self) -> Rule | None:
+        """That of its step."""
+
+    @abstractmethod
+    def with_rule(self, rule: Rule) -> Self:
+        """Its step gets another rule for the same function, and is no longer taken into another."""
+
+    @abstractmethod
+    def unmasked(self) -> Self:
+        """With some finite number wherever it is −∞."""
+
+    @abstractmethod
+    def with_mask(self, masked: Array | None) -> Self: ...
+
     @abstractmethod
     def typed(self, dtype: np.dtype, switch: Self | None = None) -> Self:
         """The same numbers, as floats or as truth values."""

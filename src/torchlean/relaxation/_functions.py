@@ -4,13 +4,13 @@ Each envelope is derived in docs/guarantees.md, "Ops of several steps".
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from torchlean._errors import InputError
 from torchlean.ir._interval import Interval
 from torchlean.ops._activations import Elu
-from torchlean.ops._curve import Curve, power
+from torchlean.ops._curve import Curve, power, power_budget
 from torchlean.relaxation._flow import Facts, Flow
 from torchlean.relaxation._roundoff import ETA, TINY, u, unless_overflow
 from torchlean.relaxation._smooth import Smooth
@@ -32,10 +32,12 @@ def _quotient_error(top: Interval, inverse: Interval) -> Facts:
     return Facts(error=unless_overflow(E, size, inverse.magnitude()))
 
 
-def raised(base: Flow, exponents: Flow) -> Flow:
+def raised(base: Flow, exponents: Flow, never_negative: bool = False) -> Flow:
     distinct = [] if exponents.constant is None else np.unique(exponents.constant).tolist()
     if len(distinct) != 1:
-        raise InputError("bounds through pow need one constant exponent")
+        # The logarithm leaves no bound unless the base is positive.
+        real = (exponents * base.log()).exp()
+        return real.settled(_power_error, base, exponents, real)
     (exponent,) = distinct
     base = base.expand(np.broadcast_shapes(base.shape, exponents.shape))
     if exponent == 0:
@@ -43,8 +45,12 @@ def raised(base: Flow, exponents: Flow) -> Flow:
     elif exponent == 1:
         real = base
     else:
-        real = to_the(base, exponent)
+        real = base.through(Smooth(power(exponent), never_negative))
     return real.settled(partial(_budgeted, power(exponent)), base, real)
+
+
+def _power_error(x: Interval, exponent: Interval, y: Interval) -> Facts:
+    return Facts(error=power_budget(exponent.magnitude()).at(x.magnitude(), y.magnitude()))
 
 
 def _budgeted(curve: Curve, x: Interval, y: Interval) -> Facts:
@@ -57,7 +63,21 @@ def leaky_relu(x: Flow, alpha: float) -> Flow:
     return real.settled(partial(_leak_error, alpha), x)
 
 
-def _leak_error(alpha: float, x: Interval) -> Facts:
+def parametric_relu(x: Flow, slopes: Flow) -> Flow:
+    positive = x.relu()
+    negative = (x - positive).settled(_negative_part, x)
+    return (positive + negative * slopes).settled(_parametric_error, x, slopes)
+
+
+def _negative_part(x: Interval) -> Facts:
+    return Facts(Interval(np.minimum(x.lower, 0), np.minimum(x.upper, 0)))
+
+
+def _parametric_error(x: Interval, slopes: Interval) -> Facts:
+    return _leak_error(slopes.magnitude(), x)
+
+
+def _leak_error(alpha: Any, x: Interval) -> Facts:
     """One product below 0, with a factor that may itself be rounded."""
     size = abs(alpha) * np.maximum(-x.lower, 0)
     E = np.where(x.lower <= 0, 2 * u * size + TINY, 0)

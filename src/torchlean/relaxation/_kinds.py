@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -41,12 +41,24 @@ _STAGES = {
     Kind.EQUAL: "_choices:equal",
     Kind.CHOICE: "_choices:choice",
     Kind.CAST: "_choices:converted",
+    Kind.FLOOR: "_steps:floor",
+    Kind.NEAREST: "_steps:nearest",
+    Kind.FLOOR_QUOTIENT: "_steps:floor_quotient",
+    Kind.REMAINDER: "_steps:remainder",
+    Kind.POSITION_OF_LARGEST: "_steps:position_of_largest",
+    Kind.TOP_K: "_steps:top_k",
+    Kind.BFLOAT16: "_notes:unchanged",
+    Kind.QUANTIZE: "_quantized:quantized",
+    Kind.DEQUANTIZE: "_quantized:dequantized",
     Kind.QUOTIENT: "_functions:divided",
     Kind.POWER: "_functions:raised",
     Kind.LEAKY_RELU: "_functions:leaky_relu",
+    Kind.PARAMETRIC_RELU: "_functions:parametric_relu",
     Kind.ELU: "_functions:elu",
     Kind.SOFTMAX: "_softmax:softmax",
     Kind.LOG_SOFTMAX: "_softmax:log_softmax",
+    Kind.LOG_SUM_EXP: "_norms:log_sum_exp",
+    Kind.FIXED_NORM: "_norms:by_computed_statistics",
     Kind.NORM: "_norms:norm",
     Kind.INTERPOLATION: "_interpolation:interpolation",
     Kind.KERNEL_ERROR: "_notes:kernel_error",
@@ -65,13 +77,21 @@ def rule_maker(op: Op) -> RuleMaker | None:
     return _loaded(_RULES[op.bounded_as]) if op.bounded_as in _RULES else None
 
 
-def stages(op: Op, operands: Sequence[Flow]) -> Callable[..., Flow] | None:
+def stages(op: Op, operands: Sequence[Flow], dtype: np.dtype) -> Callable[..., Flow] | None:
     """For an op that is the steps of its real meaning, and then one envelope for all of them.
 
     The function takes the operands, and the attributes by name.
     """
-    only_scales = op.bounded_as is Kind.QUOTIENT and operands[1].constant is not None
-    return _loaded(_STAGES[op.bounded_as]) if op.bounded_as in _STAGES and not only_scales else None
+    kind, computed = op.bounded_as, [operand.constant is None for operand in operands]
+    integers = [operand for operand in operands if np.dtype(operand.dtype).kind in "iu"]
+    if kind in (Kind.QUANTIZE, Kind.DEQUANTIZE):
+        return _loaded(_STAGES[kind])
+    if dtype.kind in "iu" or any(kind is Kind.CAST or x.constant is None for x in integers):
+        return partial(_loaded("_steps:on_integers"), op)
+    if kind in (Kind.CONVOLUTION, Kind.TRANSPOSED_CONVOLUTION) and computed[1]:
+        return partial(_loaded("_computed_weights:convolved"), op)
+    is_one_step = kind in _RULES and not any(computed[1:])
+    return _loaded(_STAGES[kind]) if kind in _STAGES and not is_one_step else None
 
 
 @cache

@@ -4,7 +4,9 @@ import math
 import pkgutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from functools import cached_property, partial
+from operator import itemgetter
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from torchlean.relaxation._flow import Flow, Knowledge, Settled
 from torchlean.relaxation._kinds import rule_maker, stages
 from torchlean.relaxation._program import RIGOROUS, Arithmetic, Program, Step
 from torchlean.relaxation._rule import STEP_BYTES, Rule
+from torchlean.relaxation._semantics import Layer, Lower, resolve
+from torchlean.relaxation._sums import Copies
 from torchlean.storage._scalars import BOOL, FLOAT32, DType, is_discrete
 
 _ONLY_MASKS = "an infinite value is supported only as a fixed mask on the scores of a softmax"
@@ -39,11 +43,13 @@ def lower_with_holders(
 ) -> tuple[Program, list[int]]:
     """Also the step that holds each node's value, or -1 if none does."""
     require_subnormals()
-    _require_finite_float32(graph)
+    claim = resolve(graph, semantics)
+    _require_finite(graph)
     if sum(map(_positions, graph.nodes)) > MAX_BOUNDED_ELEMENTS:
         raise InputError(f"it computes over {MAX_BOUNDED_ELEMENTS:,} values, too many to bound")
-    lowering = _Lowering(graph, arithmetic.dtype)
-    return lowering.program(semantics, arithmetic), lowering.holders
+    lowering = _Lowering(graph, arithmetic.dtype, claim.layers(graph))
+    program = lowering.program("real" if semantics == "real" else "float32", arithmetic)
+    return program, lowering.holders
 
 
 def require_subnormals() -> None:
@@ -53,19 +59,17 @@ def require_subnormals() -> None:
         raise InputError("this process flushes subnormal numbers to zero; switch that off")
 
 
-def _require_finite_float32(graph: Graph) -> None:
-    """Inside the graph there may also be truth values, and constant integers."""
-    ends = {*graph.inputs, *graph.outputs}
-    for index, node in enumerate(ticking(graph.nodes)):
-        value, inside = graph.values.get(index), index not in ends
-        if inside and (node.dtype == "bool" or (value is not None and is_discrete(value.dtype))):
-            continue
-        if node.dtype != "float32":
-            found = f"{graph._label(index)} has type {node.dtype}"
-            raise InputError(f"{found}; only float32 can be bounded")
-        if value is not None and not (value < np.inf).all():
+def _require_finite(graph: Graph) -> None:
+    for index, value in ticking(graph.values.items()):
+        if value.dtype.kind == "f" and not (value < np.inf).all():
             kind = "NaN" if np.isnan(value).any() else "infinite"
-            raise InputError(f"the constant '{node.name or index}' holds {kind} values")
+            name = graph.nodes[index].name or index
+            raise InputError(f"the constant '{name}' holds {kind} values")
+
+
+def _held_as(dtype: str) -> np.dtype:
+    """Every float is a real number here. What its type rounds is the semantics' business."""
+    return FLOAT32 if dtype.startswith("float") else np.dtype(dtype)
 
 
 class _Flow(Flow):
@@ -94,9 +98,30 @@ class _Flow(Flow):
         return self.lowering.add(rule, sources, self.shape if shape is None else shape)
 
     def settled(self, knowledge: Knowledge, *context: Self) -> Any:
+        if self.masked is not None:
+            finite = (item.unmasked() for item in context)
+            return self.unmasked().settled(knowledge, *finite).with_mask(self.masked)
         rule = Settled(knowledge, self.shape, [item.shape for item in context])
         source, *others = map(self.lowering.computed, (self, *context))
         return self.lowering.add(rule, (source,), self.shape, tuple(others), always_rounds=True)
+
+    @property
+    def rule(self) -> Rule | None:
+        return None if self.step < 0 else self.lowering.steps[self.step].rule
+
+    def with_rule(self, rule: Rule) -> Self:
+        self.lowering.steps[self.step] = self.lowering.steps[self.step]._replace(rule=rule)
+        self.lowering.private.discard(self.step)
+        return self
+
+    def with_mask(self, masked: Array | None) -> Self:
+        made = self.unmasked()
+        if made.constant is not None and masked is not None:
+            return type(self)(
+                self.lowering, self.shape, self.dtype, np.where(masked, -np.inf, made.constant)
+            )
+        made.masked = masked if masked is not None and masked.any() else None
+        return made
 
     def unmasked(self) -> Self:
         if self.constant is None:
@@ -122,12 +147,18 @@ def _mask_of(flow: _Flow) -> Array | None:
     return np.zeros(flow.shape, bool) if flow.masked is None else flow.masked
 
 
+def _through(
+    layer: Layer, index: int, lower: Lower, operands: Sequence[Flow], **outer: Any
+) -> Flow:
+    return layer(index, operands, partial(lower, **outer))
+
+
 class _Lowering:
-    def __init__(self, graph: Graph, dtype: np.dtype) -> None:
-        self._graph, self._dtype = graph, dtype
-        self._steps = [Step(Affine([], [], 1, dtype), (), (graph.input_size,), 0)]
+    def __init__(self, graph: Graph, dtype: np.dtype, layers: Sequence[Layer]) -> None:
+        self._graph, self._dtype, self._layers = graph, dtype, layers
+        self.steps = [Step(Affine([], [], 1, dtype), (), (graph.input_size,), 0)]
         self._absorbed: set[int] = set()
-        self._private: set[int] = set()
+        self.private: set[int] = set()
         """Steps of nodes that one node alone reads, which may therefore take them in."""
         self._real = False
         """Inside an op's stages, which have no envelopes of their own."""
@@ -141,59 +172,77 @@ class _Lowering:
         for index, node in enumerate(graph.nodes):
             tick()
             if node.op == INPUT:
-                flows.append(whole.narrow(0, inputs_seen, node.size).reshape(node.shape))
+                given = whole.narrow(0, inputs_seen, node.size).reshape(node.shape)
+                flows.append(given.typed(_held_as(node.dtype)))
                 inputs_seen += node.size
             elif node.op == CONSTANT:
-                flows.append(_Flow(self, node.shape, np.dtype(node.dtype), graph.values[index]))
+                flows.append(_Flow(self, node.shape, _held_as(node.dtype), graph.values[index]))
             else:
                 with located(graph._label(index)):
-                    flows.append(self._node(node, [flows[i] for i in node.inputs], position))
+                    plain = partial(self._node, node, position)
+                    flows.append(self._in_layers(index, [flows[i] for i in node.inputs], plain))
                 position += _positions(node)
             if readers[index] > 1:
-                self._private.discard(flows[-1].step)
-        self._private.clear()
-        flat = [
-            _Flow(self, (f.numel(),), FLOAT32, self.computed(f))
-            for f in map(flows.__getitem__, graph.outputs)
-        ]
+                self.private.discard(flows[-1].step)
+        self.private.clear()
+        results = (self._in_layers(-1, [flows[i]], itemgetter(0)) for i in graph.outputs)
+        flat = [_Flow(self, (f.numel(),), FLOAT32, self.computed(f)) for f in results]
         output = flat[0]._op("concat", *flat[1:], axis=0).step
 
-        for index, step in enumerate(self._steps):
+        for index, step in enumerate(self.steps):
             if step.start < 0:
-                self._steps[index] = step._replace(start=self._spare(step.size))
-        live = [index for index in range(len(self._steps)) if index not in self._absorbed]
+                self.steps[index] = step._replace(start=self._spare(step.size))
+        live = [index for index in range(len(self.steps)) if index not in self._absorbed]
         new = {old: index for index, old in enumerate(live)}.__getitem__
         steps = (
             step._replace(
                 sources=tuple(map(new, step.sources)), context=tuple(map(new, step.context))
             )
-            for step in map(self._steps.__getitem__, ticking(live))
+            for step in map(self.steps.__getitem__, ticking(live))
         )
         held = (f.step >= 0 and f.step not in self._absorbed and f.masked is None for f in flows)
         self.holders = [new(f.step) if own else -1 for f, own in zip(flows, held, strict=True)]
         return Program(tuple(steps), new(output), semantics, arithmetic)
 
-    def _node(self, node: Node, operands: list[_Flow], position: int) -> _Flow:
+    def _in_layers(self, index: int, operands: Sequence[_Flow], lower: Any) -> _Flow:
+        for layer in self._layers:
+            lower = partial(_through, layer, index, lower)
+        return cast(_Flow, lower(operands))
+
+    def _node(self, node: Node, position: int, operands: list[_Flow], **changed: Any) -> _Flow:
         """Rules trust the types and shapes, and a Graph need not have come from the builder."""
-        op = OPS[node.op]
-        shape = op.shape([operand.shape for operand in operands], node.attributes)
-        dtype = op.dtype([operand.dtype for operand in operands], node.attributes)
+        op, given = OPS[node.op], [self._graph.nodes[parent] for parent in node.inputs]
+        shape = op.shape([parent.shape for parent in given], node.attributes)
+        dtype = op.dtype([np.dtype(parent.dtype) for parent in given], node.attributes)
         if (shape, dtype) != (node.shape, np.dtype(node.dtype)):
             raise InputError("its shape or type does not follow from its operands")
+        attributes = {**node.attributes, **changed}
         if node._is_note:
-            return self._note(op, operands, node.attributes)
-        return self.apply(op, operands, node.attributes, position)
+            return self._note(op, operands, attributes)
+        if op.bounded_as is Kind.CAST and _held_as(node.dtype) == FLOAT32:
+            attributes = {"to": "float32"}
+            if operands[0].dtype == FLOAT32 and given[0].dtype != "float64":
+                return operands[0]
+        if op.bounded_as in (Kind.CURVE, Kind.POWER) and self._never_negative[node.inputs[0]]:
+            attributes["never_negative"] = True
+        return self.apply(op, operands, attributes, position)
+
+    @cached_property
+    def _never_negative(self) -> list[bool]:
+        from torchlean.relaxation._signs import never_negative
+
+        return never_negative(self._graph)
 
     def _note(self, op: Op, operands: list[_Flow], attributes: Attributes) -> _Flow:
         """It moves no position: it takes over its operand's, and other new steps come last."""
-        first_new, spare = len(self._steps), self._spare_position
+        first_new, spare = len(self.steps), self._spare_position
         noted, before = self.apply(op, operands, attributes), operands[0].step
         self._spare_position = spare
-        self._steps[first_new:] = [step._replace(start=-1) for step in self._steps[first_new:]]
+        self.steps[first_new:] = [step._replace(start=-1) for step in self.steps[first_new:]]
         if noted.step >= first_new and before > 0:
-            start = self._steps[before].start
-            self._steps[before] = self._steps[before]._replace(start=-1)
-            self._steps[noted.step] = self._steps[noted.step]._replace(start=start)
+            start = self.steps[before].start
+            self.steps[before] = self.steps[before]._replace(start=-1)
+            self.steps[noted.step] = self.steps[noted.step]._replace(start=start)
         return noted
 
     def apply(
@@ -206,11 +255,12 @@ class _Lowering:
         reserve(STEP_BYTES * math.prod(shape))
         values = [operand.constant for operand in operands if operand.constant is not None]
         is_exact = op.moves_only or dtype == BOOL or op.bounded_as is Kind.CHOICE
+        is_exact |= all(map(is_discrete, [dtype, *(value.dtype for value in values)]))
         if len(values) == len(operands) and is_exact:
             return _Flow(self, shape, dtype, np.asarray(op.evaluate(values, attributes)))
         if any(operand.masked is not None for operand in operands):
             return self._with_masks(op, operands, attributes, position)
-        if (in_stages := stages(op, operands)) is not None:
+        if (in_stages := stages(op, operands, dtype)) is not None:
             outer, self._real = self._real, True
             staged = in_stages(*operands, **attributes)
             self._real = outer
@@ -234,15 +284,13 @@ class _Lowering:
             m is None for m in masks
         ):
             raise InputError(_ONLY_MASKS)
-        result = self.apply(op, finite, attributes, position).unmasked()
         masked = np.asarray(op.evaluate([m for m in masks if m is not None], attributes))
-        result.masked = masked if masked.any() else None
-        return result
+        return self.apply(op, finite, attributes, position).with_mask(masked)
 
     def _checked(self, flow: Any, shape: Shape, dtype: np.dtype) -> _Flow:
         if not isinstance(flow, _Flow) or (flow.shape, flow.dtype) != (shape, dtype):
             raise InputError("its steps do not give its shape and type")
-        self._private.discard(flow.step)
+        self.private.discard(flow.step)
         return flow
 
     def _by_rule(
@@ -271,18 +319,18 @@ class _Lowering:
             sources[:reads] = [self.add(inner, tuple(sources[:reads]), (size,)).step]
         for place in rule.sign_inputs:
             # Then one split decides both a ReLU and its derivative.
-            while self._steps[sources[place]].rule.keeps_positive:
-                (sources[place],) = self._steps[sources[place]].sources
+            while self.steps[sources[place]].rule.keeps_positive:
+                (sources[place],) = self.steps[sources[place]].sources
         for place in reversed(range(len(sources) * (position >= 0))):
-            source, producer = sources[place], self._steps[sources[place]]
-            merged = rule.absorb(place, producer.rule) if source in self._private else None
+            source, producer = sources[place], self.steps[sources[place]]
+            merged = rule.absorb(place, producer.rule) if source in self.private else None
             if merged is not None:
                 rule = merged
                 sources[place : place + 1] = producer.sources
                 self._absorbed.add(source)
         made = self.add(rule, tuple(sources), shape, position=position)
         if position >= 0:
-            self._private.add(made.step)
+            self.private.add(made.step)
         return made
 
     def _as_computed(self, constant: Array) -> Array:
@@ -308,7 +356,7 @@ class _Lowering:
         if flow.constant is None:
             return flow.step
         value = flow.constant.astype(self._dtype).ravel()
-        return self.add(Affine([], [Bias(value)], value.size, self._dtype), (), flow.shape).step
+        return self.add(Copies([], [Bias(value)], value.size, self._dtype), (), flow.shape).step
 
     def add(
         self,
@@ -324,8 +372,8 @@ class _Lowering:
         step = Step(rule, sources, shape, position, context, always_rounds or not self._real)
         if position < 0:
             step = step._replace(start=self._spare(step.size))
-        self._steps.append(step)
-        return _Flow(self, shape, FLOAT32, len(self._steps) - 1)
+        self.steps.append(step)
+        return _Flow(self, shape, FLOAT32, len(self.steps) - 1)
 
     def _spare(self, count: int) -> int:
         self._spare_position += count

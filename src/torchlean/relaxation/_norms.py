@@ -25,13 +25,11 @@ def fixed_norm(
     op: Op, operands: Sequence[Operand], attributes: Attributes, shape: Shape, dtype: np.dtype
 ) -> Rule:
     given = [operand.constant for operand in operands[1:] if operand.constant is not None]
-    if len(given) < 4:
-        raise InputError("computed statistics and weights are not supported")
     weight, bias, mean, variance = (
         np.broadcast_to(item.reshape(-1, *[1] * (len(shape) - 2)), shape).ravel() for item in given
     )
     spread = variance + attributes["eps"]
-    if not ((variance >= 0) & (spread > 2.0**-100) & (spread < 2.0**100)).all():
+    if not _is_moderate(Interval(variance, variance), attributes["eps"]).all():
         raise InputError("a variance is negative, zero or enormous")
     inverse = spread**-0.5
     scaling = broadcast_map((len(weight),), (len(weight),), weight * inverse, 2)
@@ -50,10 +48,42 @@ class Normalized(Affine):
         self._reach, self._mean = reach, np.abs(mean)
 
     def envelope(self, inputs: Sequence[Interval], masses: list[Array], image: Interval) -> Array:
-        terms = masses[0] + self._bias_mass  # |xk| + |μk| + |b|
         peak = (1 + inputs[0].magnitude() + self._mean) * self._reach
-        E = gamma(10) * terms + 32 * ETA * peak
-        return unless_overflow(E, peak + self._bias_mass, limit=SAFE_MAGNITUDE / 2)
+        return _fixed_norm_error(masses[0], self._bias_mass, peak)
+
+
+def _fixed_norm_error(scaled: Array, shifts: Array, peak: Array) -> Array:
+    """Given |xk|, |μk| + |b|, and the largest that any partial product can be."""
+    E = gamma(10) * (scaled + shifts) + 32 * ETA * peak
+    return unless_overflow(E, peak + shifts, limit=SAFE_MAGNITUDE / 2)
+
+
+def by_computed_statistics(x: Flow, *given: Flow, eps: float) -> Flow:
+    weight, bias, mean, variance = (item.reshape(-1, *[1] * (x.ndim - 2)) for item in given)
+    real = (x - mean) * (weight * to_the(variance + eps, -0.5)) + bias
+    return real.settled(partial(_statistics_error, eps), x, weight, bias, mean, variance)
+
+
+def _statistics_error(eps: float, *context: Interval) -> Facts:
+    x, w, b, mu = (item.magnitude() for item in context[:4])
+    variance = context[4]
+    inverse = (variance.lower + eps) ** -0.5
+    peak = (1 + x + mu) * (1 + w) * (1 + inverse)
+    E = _fixed_norm_error(x * w * inverse, mu * w * inverse + b, peak)
+    return Facts(error=np.where(_is_moderate(variance, eps), E, np.inf))
+
+
+def _is_moderate(variance: Interval, eps: float) -> Array:
+    least, most = variance.lower + eps, variance.upper + eps
+    return np.asarray((variance.lower >= 0) & (least > 2.0**-100) & (most < 2.0**100))
+
+
+def log_sum_exp(x: Flow, axes: tuple[int, ...]) -> Flow:
+    """It rounds as log-softmax does, with an addition in the place of the last subtraction."""
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    rows = x.permute(*axes, *others).reshape(math.prod(x.shape[axis] for axis in axes), -1)
+    real = rows[0] - rows.log_softmax(0)[0]
+    return real.reshape([1 if axis in axes else size for axis, size in enumerate(x.shape)])
 
 
 def norm(x: Flow, weight: Flow, bias: Flow, axes: tuple[int, ...], eps: float) -> Flow:
@@ -64,10 +94,10 @@ def norm(x: Flow, weight: Flow, bias: Flow, axes: tuple[int, ...], eps: float) -
     limit = math.nextafter(math.sqrt(count), math.inf)
     standard = (centred * to_the(spread, -0.5)).settled(partial(between, -limit, limit))
     context = mean, spread, standard, weight, bias
-    return (standard * weight + bias).settled(partial(_norm_error, count), *context)
+    return (standard * weight + bias).settled(partial(norm_error, count), *context)
 
 
-def _norm_error(n: int, *context: Interval) -> Facts:
+def norm_error(n: int, *context: Interval) -> Facts:
     mean, v, standard, weight, bias = context
     mu, w, b = mean.magnitude(), weight.magnitude(), bias.magnitude()
     rho = 16 * (n + 8) * u * (1 + mu * mu / v.lower) + TINY / v.lower

@@ -40,6 +40,6 @@ def _ceiling(operand: Interval, limit: float) -> Facts:
 
 def uncovered(value: Flow, kernel_name: str) -> Flow:
     raise InputError(
-        f"PyTorch runs {kernel_name} as one kernel, whose rounding is not "
+        f"{kernel_name} runs as one kernel, whose rounding is not "
         "covered; write it in simpler ops, or save the graph as ONNX, and verify and run that"
     )

@@ -38,7 +38,7 @@ def on_a_curve(
 ) -> Rule:
     found = op.curve_for(attributes)
     assert found is not None
-    return Smooth(found)
+    return Smooth(found, attributes.get("never_negative", False))
 
 
 class Smooth(ElementwiseRule):
@@ -46,11 +46,16 @@ class Smooth(ElementwiseRule):
 
     nonlinear = True
 
-    def __init__(self, curve: Curve) -> None:
+    def __init__(self, curve: Curve, never_negative: bool = False) -> None:
         self.curve = curve
+        self._from_zero = never_negative and curve.domain == "not negative"
+
+    def _argument(self, bounds: Interval) -> Interval:
+        """Without what only an envelope put below 0."""
+        return Interval(*(np.maximum(end, 0) for end in bounds)) if self._from_zero else bounds
 
     def enclose(self, inputs: Sequence[Interval], rounding: bool) -> Enclosure:
-        (bounds,) = inputs
+        bounds = self._argument(inputs[0])
         image, argument = self.curve.image(bounds), bounds.magnitude()
         size = image.magnitude() + self._steepest(bounds) * (argument + 1)
         E = 8 * LIBM_ERROR * size  # of our own float64 values and slopes
@@ -65,7 +70,7 @@ class Smooth(ElementwiseRule):
         return np.where(bounds.lower < bounds.upper, steepest, 0)
 
     def relax(self, inputs: Sequence[Interval]) -> Tables:
-        bounds = Interval(*np.broadcast_arrays(*inputs[0]))
+        bounds = Interval(*np.broadcast_arrays(*self._argument(inputs[0])))
         ends = Interval(*map(self.curve.value, bounds))
         steepest = self._steepest(bounds)
         chord = np.nan_to_num((ends.upper - ends.lower) / (bounds.upper - bounds.lower))

@@ -7,11 +7,37 @@ import numpy as np
 
 from torchlean._errors import InputError
 from torchlean._types import Shape
+from torchlean.ir._interval import Interval
 from torchlean.ops._op import Attributes, Op, Operand, Summing, known_indices
 from torchlean.ops._shapes import numbered
 from torchlean.relaxation._affine import Affine, Bias
 from torchlean.relaxation._maps import Collect, Pick, broadcast_map
-from torchlean.relaxation._rule import Rule
+from torchlean.relaxation._rule import Enclosure, Rule
+
+
+class Copies(Affine):
+    """Each element is one input or constant, or its negation. That is exact in every arithmetic."""
+
+    def enclose(self, inputs: Sequence[Interval], rounding: bool) -> Enclosure:
+        lower = upper = self.bias
+        scale = np.abs(self.bias)
+        for part, bounds in zip(self.parts, inputs, strict=True):
+            term = Interval(*(part.apply(end, part.weights) for end in bounds))
+            lower, upper = lower + np.minimum(*term), upper + np.maximum(*term)
+            scale = scale + term.magnitude()
+        return Enclosure(Interval(lower, upper), scale, None)
+
+
+class TwoTerms(Copies):
+    """In real numbers it keeps a tie: a rounded sum of two floats is 0 only if their sum is."""
+
+    def enclose(self, inputs: Sequence[Interval], rounding: bool) -> Enclosure:
+        if rounding:
+            return Affine.enclose(self, inputs, rounding)
+        (lower, upper), scale, _ = super().enclose(inputs, rounding)
+        lower = np.where(lower == 0, 0, np.nextafter(lower, -np.inf))
+        upper = np.where(upper == 0, 0, np.nextafter(upper, np.inf))
+        return Enclosure(Interval(lower, upper), scale, None)
 
 
 def layout(
@@ -31,7 +57,7 @@ def layout(
         elif size:
             biases.append(Bias(operand.constant.ravel()[index] * weights))
         origin = origin - size
-    return Affine(parts, biases, len(origin), dtype)
+    return Copies(parts, biases, len(origin), dtype)
 
 
 def gather(
@@ -40,7 +66,7 @@ def gather(
     values, indices = operands
     origin = op.evaluate([numbered(values.shape), known_indices(indices)], attributes)
     part = Pick.copying(origin, math.prod(values.shape), dtype)
-    return Affine([part], [], math.prod(shape), dtype)
+    return Copies([part], [], math.prod(shape), dtype)
 
 
 def signed_sum(
@@ -52,7 +78,7 @@ def signed_sum(
             parts.append(broadcast_map(operand.shape, shape, np.array(sign, dtype), 0))
         else:
             biases.append(Bias(np.broadcast_to(sign * operand.constant, shape).ravel()))
-    return Affine(parts, biases, math.prod(shape), dtype)
+    return (TwoTerms if operands[1:] else Copies)(parts, biases, math.prod(shape), dtype)
 
 
 def summation(

@@ -23,6 +23,7 @@ from torchlean.relaxation._program import Program
 from torchlean.relaxation._relu import ReluRule
 from torchlean.relaxation._rule import NEGLIGIBLE, Entries, Rule, Tables, is_wide
 from torchlean.relaxation._smooth import Smooth, Tangents
+from torchlean.relaxation._stairs import Stairs
 
 R = TypeVar("R", bound=Rule)
 _ADVISERS: dict[type[Rule], type["Advice[Any]"]] = {}
@@ -286,3 +287,33 @@ class _OnSmooth(Advice[Smooth], on=Smooth):
         )
         between = -((below.slope + above.slope) * middle + below.offset + above.offset)
         return [np.abs(weight) * (np.maximum(between, 0) / 2)]
+
+
+class _OnStairs(Advice[Stairs], on=Stairs):
+    def evaluate(self, inputs: Sequence[Array]) -> Array:
+        return np.asarray((np.rint if self.rule.is_whole else self.rule.of_lower)(inputs[0]))
+
+    def gradient(self, inputs: Sequence[Array], weight: Array) -> list[Array]:
+        return [weight]  # that of its trend, since its own shows no way
+
+    def follow(
+        self, inputs: Sequence[Array], weight: Array, tables: Tables, slopes: Entries | None
+    ) -> tuple[Array, Array | None]:
+        slope, lower, upper, _ = tables
+        return slope * inputs[0] + np.where(weight < 0, upper, lower), None
+
+    def default_slopes(self, tables: Tables) -> Array:
+        return tables[0]
+
+    def adjustable(self, tables: Tables) -> Array:
+        return np.zeros(tables[0].shape, bool)
+
+    def gaps(self, weight: Array, tables: Tables) -> list[Array]:
+        """Parting the values comes before parting the arguments that give them."""
+        return [np.abs(weight) * tables[3] * (1 if self.rule.is_whole else 0.1)]
+
+    def split_point(self, position: int, bounds: Interval) -> Array:
+        least, most = self.rule.of_lower(bounds.lower), self.rule.of_upper(bounds.upper)
+        below = np.floor(least / 2 + most / 2)
+        jump = 0.5 if self.rule.is_whole else self.rule.below
+        return np.where(least < most, below + jump, bounds.lower)

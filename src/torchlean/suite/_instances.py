@@ -9,6 +9,7 @@ from typing import NamedTuple
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._errors import InputError, located
 from torchlean._files import read_text
+from torchlean.formats._query import Listed, named_models
 from torchlean.formats._table import Table
 
 _MODEL_NAMES = {"onnx", "model", "network"}
@@ -24,8 +25,12 @@ class Instance(NamedTuple):
     timeout: float
     folder: Path
 
-    def paths(self) -> tuple[Path, Path]:
-        return self._find(self.onnx), self._find(self.vnnlib)
+    def paths(self) -> tuple[Listed | Path, Path]:
+        return named_models(self.onnx, self._find), self._find(self.vnnlib)
+
+    def model_files(self) -> list[Path]:
+        models, _ = self.paths()
+        return [models] if isinstance(models, Path) else list(models.values())
 
     def _find(self, name: str) -> Path:
         spellings = (name, name.replace("\\", "/"))  # the second as Windows writes it
@@ -93,4 +98,5 @@ def _instance(table: Table, cells: list[str], columns: _Columns, folder: Path) -
     timeout = table.number(limit) if limit else TIMEOUT_SECONDS
     if timeout is None or not timeout > 0:
         raise InputError(f"the timeout {limit!r} is not a positive number")
+    named_models(onnx)  # a list that is malformed is an error of this line
     return Instance(onnx, vnnlib, timeout, folder)

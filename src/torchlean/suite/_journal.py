@@ -51,7 +51,8 @@ class Journal:
         self._begun = False
         if not self._appends:
             return
-        models, properties = zip(*(item.paths() for item in instances), strict=True)
+        models = [file for item in instances for file in item.model_files()]
+        properties = [item.paths()[1] for item in instances]
         weights = [file for model in sorted(set(models)) for file in _weights_of(model)]
         files = list(map(_stamp, (*models, *properties, *weights)))
         run = hashlib.sha256(repr((instances, settings, files)).encode()).hexdigest()

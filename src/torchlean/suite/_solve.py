@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from torchlean._budget import Budget
 from torchlean._errors import InputError, describe
 from torchlean._pool import Helper
 from torchlean._types import Semantics
 from torchlean.api._arguments import make_budget
+from torchlean.api._query import verify_query
 from torchlean.api._verify import Result, verify_within
 from torchlean.formats._json import stamp, write_json
+from torchlean.formats._query import Listed, Query, holds_a_query, named_models
 from torchlean.suite._instances import Instance
 from torchlean.suite._results import Outcome
 
@@ -53,21 +56,35 @@ def solve(
     try:
         # The reason repeats any warning.
         with warnings.catch_warnings(action="ignore"):
-            result = verify_within(budget, *instance.paths(), settings.semantics)
+            query, result = _decided(budget, *instance.paths(), settings.semantics)
     except Exception as error:  # whatever it is, it costs only this row
         return failed(instance, "error", time.monotonic() - started, describe(error))
     outcome = Outcome(instance.onnx, instance.vnnlib, result.verdict, result.seconds)
     try:
-        outcome = _with_evidence(outcome._replace(reason=result.reason), row, result, settings)
+        outcome = _with_evidence(
+            outcome._replace(reason=result.reason), row, result, query, settings
+        )
     except InputError as error:
         outcome = outcome._replace(reason=f"{UNWRITTEN}: {describe(error)}")
     return Solved(outcome, budget.cap.ended_the_job and result.verdict == "unknown")
 
 
-def _with_evidence(outcome: Outcome, row: int, result: Result, settings: Settings) -> Outcome:
+def _decided(
+    budget: Budget, models: Listed | Path, prop: Path, semantics: Semantics
+) -> tuple[Query | None, Result]:
+    if isinstance(models, Listed) or holds_a_query(prop):
+        return verify_query(budget, prop, models, semantics)
+    return None, verify_within(budget, models, prop, semantics)
+
+
+def _with_evidence(
+    outcome: Outcome, row: int, result: Result, query: Query | None, settings: Settings
+) -> Outcome:
+    is_list = query is not None and isinstance(named_models(outcome.onnx), Listed)
+    model = query.networks[0].file.name if query and is_list else outcome.onnx
     stems = (
         Path(file.removesuffix(".gz")).stem.encode()[:100].decode(errors="ignore")
-        for file in (outcome.onnx, outcome.vnnlib)
+        for file in (model, outcome.vnnlib)
     )
     name = f"{row + 1}-{'-'.join(stems)}"
     if result.certificate is not None and settings.certificates is not None:
@@ -75,6 +92,9 @@ def _with_evidence(outcome: Outcome, row: int, result: Result, settings: Setting
         return outcome._replace(certificate=f"{name}.cert")
     if result.witness is not None and settings.witnesses is not None:
         document = stamp("witness") | {"semantics": result.semantics} | result.witness._as_json()
+        if query is not None:
+            pairs = query.assignment(result.witness.inputs, result.witness.outputs)
+            document["variables"] = {item.name: values.tolist() for item, values in pairs}
         write_json(settings.witnesses / f"{name}.json", document)
         return outcome._replace(witness=f"{name}.json")
     return outcome

@@ -86,7 +86,7 @@ def tape(function: Callable[..., Any], *arguments: Any) -> View:
 
 
 def bounds(
-    model: Graph, lower: ArrayLike, upper: ArrayLike, *, semantics: Semantics = "float32"
+    model: Graph, lower: ArrayLike, upper: ArrayLike, *, semantics: Semantics = "auto"
 ) -> View:
     """Each method's bounds on the outputs, as `torchlean.bounds` gives them."""
     found = {

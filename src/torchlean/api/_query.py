@@ -22,4 +22,5 @@ def verify_query(
             query = read_query(path, models)
     except LIMITS as limit:
         return None, unread(budget, semantics or "float32", limit)
-    return query, verify_within(budget, query.graph, query.prop, semantics or query.semantics)
+    own: Semantics = "real" if query.semantics == "real" else "auto"
+    return query, verify_within(budget, query.graph, query.prop, semantics or own)
