@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import safetensors.torch
+import stored
 import torch
 from training import MODES, X, Y, bits, plain, stateful, trainer
 
@@ -245,3 +246,11 @@ def test_damaged_logs(path, document, message):
     path.write_text(json.dumps(document))
     with pytest.raises(tl.InputError, match=message):
         tl.TrainLog.load(path)
+
+
+def test_a_released_checkpoint_resumes_to_the_releases_bits():
+    """For long enough that eager mode compiles every op. The losses are those of 0.1.0."""
+    run, x = stored.trainer(), np.arange(12).reshape(6, 2) % 5
+    run.load(stored.FIRST / "checkpoint.safetensors")
+    losses = [run.step(x, x[:, :1] * x[:, 1:]) for _ in range(300)][::99]
+    assert losses == [11.189960479736328, 1.310740351676941, 6.666283130645752, 0.7804703712463379]

@@ -9,7 +9,6 @@ from torch.nn import functional
 
 import torchlean as tl
 from torchlean import nn
-from torchlean.train._weights import copy_weights
 
 X = torch.rand(10, 1, 4, 4, generator=torch.Generator().manual_seed(0))
 Y = torch.arange(10) % 3
@@ -33,7 +32,7 @@ def assert_same_state(found, expected):
 def test_each_call_is_a_step_of_the_twins_ramp(method):
     loss = tl.IntervalLoss(0.1, clip=(0, 1), ramp=3, method=method, attack_steps=2)
     module, twin = network(), network(nn)
-    copy_weights(module, twin)
+    tl.copy_weights(module, twin)
     step_loss = loss.for_torch(module)
     for step in range(2):
         module.zero_grad()
@@ -66,9 +65,10 @@ def test_at_radius_zero_a_loop_is_pytorchs_own(momentum):
     assert ours[1].num_batches_tracked == 3
 
 
-def test_it_adds_to_other_losses_and_respects_what_is_frozen():
+def test_it_adds_to_other_losses_and_respects_what_is_frozen_or_unused():
     module = network()
     module[0].requires_grad_(False)
+    module.unused = torch.nn.Parameter(torch.ones(1))
     theirs, x = copy.deepcopy(module), X.clone().requires_grad_()
     step_loss = tl.IntervalLoss(0).for_torch(module)
     (functional.cross_entropy(module(x), Y) + step_loss(x, Y)).backward()
@@ -108,10 +108,10 @@ def test_what_it_refuses():
 def test_weights_go_both_ways():
     theirs, ours, back = network(), network(nn), network().double()
     theirs(X)
-    copy_weights(theirs, ours)
+    tl.copy_weights(theirs, ours)
     np.testing.assert_allclose(ours.eval()(X), theirs.eval()(X).detach(), atol=1e-6)
     back[0].reset_parameters()
-    copy_weights(ours, back)
+    tl.copy_weights(ours, back)
     torch.testing.assert_close(back.float().state_dict(), theirs.state_dict(), rtol=0, atol=0)
 
 
@@ -121,9 +121,9 @@ def test_weights_that_do_not_fit_change_nothing(library):
     target[5] = library.Linear(8, 4)
     before = target[0].weight.tolist()
     with pytest.raises(tl.InputError, match=r"'5\.(weight|bias)' has shape"):
-        copy_weights(source, target)
+        tl.copy_weights(source, target)
     with pytest.raises(tl.InputError, match="missing"):
-        copy_weights(source[:1], target)
+        tl.copy_weights(source[:1], target)
     assert target[0].weight.tolist() == before
-    copy_weights(source[:1], target, strict=False)
+    tl.copy_weights(source[:1], target, strict=False)
     assert target[0].weight.tolist() == source[0].weight.tolist()
