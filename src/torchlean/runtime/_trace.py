@@ -1,5 +1,6 @@
 """From a function to a Graph."""
 
+import inspect
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,6 +25,8 @@ class Tracer:
     def __init__(self) -> None:
         self.builder = GraphBuilder()
         self.names: dict[int, str] = {}
+        self.layers: dict[int, str] = {}
+        """The path of each part of the traced module, by its id."""
         # By identity. The reference tells a tensor from a later one at the same address.
         self._nodes: dict[int, tuple[weakref.ref[Tensor], int]] = {}
 
@@ -52,9 +55,19 @@ class Tracer:
             self._remember(result, inputs[0])
             return
         try:
-            self._remember(result, self.builder.apply(op.name, inputs, **use.attributes))
+            name = self._name_for(op)
+            self._remember(result, self.builder.apply(op.name, inputs, name, **use.attributes))
         except InputError as error:
             raise Untraceable(f"{op.name}: {error}") from None
+
+    def _name_for(self, op: Op) -> str:
+        """After the innermost layer that is running. Asking the stack costs eager calls nothing."""
+        frame = inspect.currentframe() if self.layers else None
+        while frame is not None:
+            if frame.f_code.co_name == "__call__" and id(frame.f_locals.get("self")) in self.layers:
+                return f"{self.layers[id(frame.f_locals['self'])]}/{op.name}"
+            frame = frame.f_back
+        return ""
 
     def _remember(self, value: Tensor, index: int) -> None:
         self._nodes[id(value)] = weakref.ref(value), index
@@ -68,6 +81,8 @@ def trace_graph(function: Callable[..., Any], examples: Sequence[Any]) -> Graph:
     tracer = Tracer()
     if isinstance(function, Stateful):
         tracer.names = {id(cell.value): name for name, cell in function._named_cells().items()}
+        parts = getattr(function, "named_modules", tuple)()
+        tracer.layers = {id(part): path for path, part in parts if path}
     examples = as_arguments(examples)
     given = leaves(examples)
     names = [f"input{number}" for number in range(len(given))] if given[1:] else ["input"]
