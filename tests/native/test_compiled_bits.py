@@ -73,7 +73,7 @@ def test_random_programs_and_their_gradients(seed, monkeypatch):
 
 @pytest.mark.parametrize("threads", [1, 2, 5])
 @pytest.mark.parametrize(
-    "sizes", [(1, 1, 1), (1, 300, 70), (97, 129, 1), (131, 257, 203), (67, 9, 259)]
+    "sizes", [(1, 1, 1), (1, 300, 70), (9, 1030, 5), (97, 129, 1), (131, 257, 203), (67, 9, 259)]
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_matmul_in_every_layout(threads, sizes, dtype, monkeypatch):

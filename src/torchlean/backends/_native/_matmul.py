@@ -15,7 +15,7 @@ import numpy as np
 from torchlean._llvm import Function, element, host
 from torchlean.backends._native._loops import Axis, merged
 from torchlean.backends._native._memory import Address, Launch, View, shares, task_count
-from torchlean.backends._native._panels import DEPTH, Line, Matrix, Panel
+from torchlean.backends._native._panels import Line, Matrix, Panel
 
 _FETCH_CYCLES = 0.5
 """For an element that is not in the core's own cache."""
@@ -123,9 +123,9 @@ class _Writer:
             for count, strides in batch:
                 pointers = self._moved(pointers, loops.enter_context(code.loop(count)), strides)
             # Depth is outermost, so all panels meet the same, cached, part of the left operand.
-            done = loops.enter_context(code.loop(depth, DEPTH))
+            done = loops.enter_context(code.loop(depth, panel.depth))
             pointers = self._moved(pointers, done, [left_step, right_step, "0"])
-            count = code.least(code.let(f"sub i64 {depth}, {done}"), DEPTH)
+            count = code.least(code.let(f"sub i64 {depth}, {done}"), panel.depth)
             column = loops.enter_context(code.loop(columns[0], tile.vectors * tile.lanes))
             left, right, target = self._moved(pointers, column, columns[1])
             remaining = code.let(f"sub i64 {columns[0]}, {column}")

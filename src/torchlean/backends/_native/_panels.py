@@ -15,8 +15,8 @@ from torchlean._types import Array
 from torchlean.backends._native._memory import ALIGNMENT, Buffer, View
 from torchlean.backends._native._transpose import transposed_square
 
-DEPTH = 128
-"""The rows of a panel, which should stay in the nearest cache."""
+_LEAST_DEPTH, _PANEL_BYTES = 128, 1 << 14
+"""A panel should stay in the nearest cache."""
 
 
 class Matrix(NamedTuple):
@@ -77,7 +77,9 @@ class Panel:
         self._code, self._dtype, self._kind = code, dtype, element(dtype)
         self._lanes, self._vectors, self._run = lanes, vectors, run
         self.vector = f"<{lanes} x {self._kind}>"
-        self._memory = code.variable(f"[{DEPTH * vectors} x {self.vector}]")
+        fitting = _PANEL_BYTES // (vectors * lanes * dtype.itemsize)
+        self.depth = max(_LEAST_DEPTH, fitting - fitting % lanes)
+        self._memory = code.variable(f"[{self.depth * vectors} x {self.vector}]")
 
     def at(self, row: str, vector: int | str) -> str:
         start = self._code.strided(self.vector, self._memory, row, self._vectors)

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from functools import cache
 from operator import attrgetter, call
 
 import numpy as np
@@ -65,6 +66,7 @@ def as_call(program: Executable) -> Callable[[Sequence[Array]], list[Array]]:
     inputs, table = program.inputs, program.only_table()
     blocks = [*program.outputs, program.scratch] if program.scratch.size else program.outputs
     count = len(program.outputs)
+    _keep_freed_memory()
 
     def in_a_frame(operands: Sequence[Array]) -> list[Array]:
         frame, made = program.frame(), [block.allocate() for block in blocks]
@@ -93,3 +95,10 @@ def as_call(program: Executable) -> Callable[[Sequence[Array]], list[Array]]:
         return made
 
     return directly
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """glibc keeps twice its largest freed block, up to 64 MB. With less, an eager step would hand
+    its memory back to the system, and the next would fault it in again."""
+    np.empty(31 << 20, np.uint8)
