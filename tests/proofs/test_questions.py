@@ -367,3 +367,30 @@ def test_a_saved_proof_is_audited(name, empty_folder):
 def test_bad_arguments(ask, message):
     with pytest.raises(tl.InputError, match=message):
         ask()
+
+
+def test_an_altered_proof_is_rejected(tmp_path):
+    proofs.output_range(LINEAR, *CUBE).save(tmp_path)
+    for name in ("model.graph", "claim.vnnlib", "proof.cert"):
+        whole = (tmp_path / name).read_bytes()
+        (tmp_path / name).write_bytes(
+            whole.replace(b"8.5", b"8.4") if "claim" in name else whole[:-1]
+        )
+        assert not tl.audit(tmp_path)
+        (tmp_path / name).write_bytes(whole)
+    assert tl.audit(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["range", "lipschitz", "monotone", "equivalent", "reach"])
+def test_no_time_proves_nothing(name):
+    model, none = mlp(random_layers(0, [3, 8, 3])), {"timeout": 1e-9}
+    proof = {
+        "range": lambda: proofs.output_range(model, *CUBE, **none),
+        "lipschitz": lambda: proofs.lipschitz(model, *CUBE, **none),
+        "monotone": lambda: proofs.monotone(LINEAR, *CUBE, feature=0, **none),
+        "equivalent": lambda: proofs.equivalent(model, model, *CUBE, atol=1, **none),
+        "reach": lambda: proofs.reach(model, *CUBE, steps=3, **none),
+    }[name]()
+    assert refuted(proof) is None
+    assert "Time ran out" in proof.reason
+    assert "<img" in proof._repr_html_()

@@ -1,12 +1,12 @@
 """`audit`: replay all that a folder of evidence holds, without any search."""
 
 import hashlib
-import itertools
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from torchlean._budget import Budget
 from torchlean._errors import InputError, located
@@ -17,13 +17,19 @@ from torchlean.api._arguments import make_budget, within
 from torchlean.api._check import CheckResult, check
 from torchlean.api._evidence import CLAIM, RESULTS, SUMS
 from torchlean.api._study import Example, Finding, Refused, Study, in_portions
-from torchlean.checker._certificate import Certificate
+from torchlean.checker._certificate import Certificate, read_certificate
 from torchlean.checker._replay import Replay, replay_certificate
+from torchlean.formats._graph_file import read_graph
+from torchlean.formats._vnnlib import read_vnnlib
 from torchlean.ir._graph import Graph, graph_digest
-from torchlean.ir._property import Property
+from torchlean.ir._property import Property, require_fit
 from torchlean.relaxation._semantics import resolve
 
-PROOF_FILES = "model.graph", "claim.vnnlib", "proof.cert"
+_PROOF_FILES: dict[str, Callable[[Path], Any]] = {
+    "model.graph": read_graph,
+    "claim.vnnlib": read_vnnlib,
+    "proof.cert": read_certificate,
+}
 """What `Proof.save` writes."""
 
 
@@ -44,11 +50,18 @@ def audit(
         raise InputError(f"{folder}: there is no such folder")
     if any((place / name).exists() for name in (CLAIM, RESULTS, SUMS)):
         return _of_a_data_set(place, lean, workers, progress or (lambda *_: None))
-    if not any((place / name).exists() for name in PROOF_FILES[1:]):
+    if not any((place / name).exists() for name in list(_PROOF_FILES)[1:]):
         raise InputError(f"{folder}: it holds no evidence; certify --certificates writes some")
-    if missing := [name for name in PROOF_FILES if not (place / name).exists()]:
-        return CheckResult(False, "real", f"{missing[0]} is missing, so nothing is proved.")
-    return check(*(place / name for name in PROOF_FILES), lean=lean)
+    try:
+        graph, prop, certificate = (read(place / name) for name, read in _PROOF_FILES.items())
+        require_fit(graph, prop)
+    except InputError as fault:
+        return _not_whole(fault)
+    return check(graph, prop, certificate, lean=lean)
+
+
+def _not_whole(fault: Exception) -> CheckResult:
+    return CheckResult(False, "real", f"The evidence is not whole: {fault}.")
 
 
 def _of_a_data_set(
@@ -56,10 +69,14 @@ def _of_a_data_set(
 ) -> CheckResult:
     budget = make_budget(math.inf, workers, math.inf)
     try:
-        findings, seal = _sealed(folder)
+        sums = _Sums(folder)
     except (Refused, InputError) as fault:
-        return CheckResult(False, "real", f"The evidence is not whole: {fault}.")
-    study, data = evidence.read_claim(folder)
+        return _not_whole(fault)
+    study, data = evidence.read_claim(folder)  # it is as written, but may be of a later version
+    try:
+        findings = sums.findings()
+    except (Refused, InputError) as fault:
+        return _not_whole(fault)
     if sorted(findings) != list(range(len(data))):
         reason = f"{RESULTS} does not have one line for each of the {len(data):,} examples."
         return CheckResult(False, resolve(study.graph, study.semantics).name, reason)
@@ -81,41 +98,44 @@ def _of_a_data_set(
         study.words(data.sizes),
         *["Lean checked the certificates."] * lean,
         f"model   {graph_digest(study.graph)}",
-        f"folder  {seal}",
+        f"folder  {sums.digest}",
     ]
     return CheckResult(True, resolve(study.graph, study.semantics).name, "\n".join(lines))
 
 
-def _sealed(folder: Path) -> tuple[dict[int, Finding], str]:
-    """The findings, and the digest of the list of sums, if each file is as that lists it."""
-    if not (folder / SUMS).exists():
-        raise Refused(f"{SUMS} is missing; if certify was stopped, run it again to finish")
-    sums = read_bytes(folder / SUMS)
-    listed, findings = iter(sums.splitlines(keepends=True)), dict[int, Finding]()
+class _Sums:
+    """Raises Refused unless each file is as the list of sums has it, and in its order."""
 
-    def require_listed(name: str) -> None:
-        if not (folder / name).is_file():
-            raise Refused(f"{name} is missing")
-        if evidence.sum_line(folder, name) != next(listed, None):
-            raise Refused(f"{name} is not as {SUMS} lists it")
+    def __init__(self, folder: Path) -> None:
+        if not (folder / SUMS).exists():
+            raise Refused(f"{SUMS} is missing; if certify was stopped, run it again to finish")
+        text = read_bytes(folder / SUMS)
+        self.digest = hashlib.sha256(text).hexdigest()
+        self._folder, self._lines = folder, iter(text.splitlines(keepends=True))
+        self._require(evidence.FIRST_FILES)
 
-    first = list(evidence.all_files({}))
-    for name in first:
-        require_listed(name)
-    for at, line in enumerate(read_bytes(folder / RESULTS).splitlines(), 1):
-        with located(f"{RESULTS}, line {at}"):
-            number, finding = evidence.parsed_line(line)
-        if findings.setdefault(number, finding) is not finding:
-            raise Refused(f"{RESULTS} has example {number} twice")
-    named = list(itertools.islice(evidence.all_files(findings), len(first), None))
-    for name in named:
-        require_listed(name)
-    held = (f"{p.parent.name}/{p.name}" for p in folder.glob(f"{evidence.CERTIFICATES}/*.cert"))
-    if strays := set(held) - set(named):
-        raise Refused(f"{min(strays)} belongs to no result")
-    if next(listed, None) is not None:
-        raise Refused(f"{SUMS} lists more than the results name")
-    return findings, hashlib.sha256(sums).hexdigest()
+    def _require(self, names: Iterable[str]) -> None:
+        for name in names:
+            if not (self._folder / name).is_file():
+                raise Refused(f"{name} is missing")
+            if evidence.sum_line(self._folder, name) != next(self._lines, None):
+                raise Refused(f"{name} is not as {SUMS} lists it")
+
+    def findings(self) -> dict[int, Finding]:
+        found: dict[int, Finding] = {}
+        for at, line in enumerate(read_bytes(self._folder / RESULTS).splitlines(), 1):
+            with located(f"{RESULTS}, line {at}"):
+                number, finding = evidence.parsed_line(line)
+            if found.setdefault(number, finding) is not finding:
+                raise Refused(f"{RESULTS} has example {number} twice")
+        named = list(evidence.all_files(found))[len(evidence.FIRST_FILES) :]
+        self._require(named)
+        held = self._folder.glob(f"{evidence.CERTIFICATES}/*.cert")
+        if strays := {f"{path.parent.name}/{path.name}" for path in held} - set(named):
+            raise Refused(f"{min(strays)} belongs to no result")
+        if next(self._lines, None) is not None:
+            raise Refused(f"{SUMS} lists more than the results name")
+        return found
 
 
 @dataclass(frozen=True)
@@ -131,8 +151,6 @@ class _Auditor(Resident):
         start, budget = f"Example {example.number} is not shown", Budget(math.inf, 1, math.inf)
         try:
             record = evidence.read_record(self.folder, example.number, finding)
-            if finding.radius is not None:
-                self.study.threat.size(finding.radius)
         except InputError as fault:
             return f"{start}: {fault}."
         try:

@@ -161,10 +161,13 @@ def property_bounds(
 
 
 def hull(
-    graph: Graph, regions: list[Region], method: Method, semantics: Semantics
+    graph: Graph,
+    regions: list[Region],
+    method: Method,
+    semantics: Semantics,
+    timeout: float = math.inf,
 ) -> tuple[Array, Array]:
-    """With no limits."""
-    with within(budget := make_budget(max_memory=math.inf), _UNFINISHED):
+    with within(budget := make_budget(timeout, max_memory=math.inf), _UNFINISHED):
         return _hull(graph, regions, method, semantics, budget)
 
 

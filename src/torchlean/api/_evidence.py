@@ -25,6 +25,7 @@ from torchlean.formats._json import json_line, parsed_json, read_object, stamp, 
 
 KIND, VERSION = "evidence", 1
 CLAIM, MODEL, RESULTS, SUMS = "claim.safetensors", "model.graph", "results.jsonl", "SHA256SUMS"
+FIRST_FILES = CLAIM, MODEL, RESULTS
 CERTIFICATES, COUNTEREXAMPLES = "certificates", "counterexamples"
 
 _VERDICTS = one_of(("unsat", "sat", "unknown", "timeout"))
@@ -77,7 +78,7 @@ def files_of(number: int, finding: Finding | None = None) -> dict[str, str]:
 
 
 def all_files(findings: Mapping[int, Finding]) -> Iterator[str]:
-    yield from (CLAIM, MODEL, RESULTS)
+    yield from FIRST_FILES
     for number in sorted(findings):
         yield from files_of(number, findings[number]).values()
 

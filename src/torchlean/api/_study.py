@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from torchlean._budget import Budget
+from torchlean._errors import InputError
 from torchlean._types import Array, Resident, Semantics
 from torchlean.api._numbers import exact
 from torchlean.api._robustness import Adversarial, Robustness
@@ -108,6 +109,11 @@ class Study(Resident):
         finding = record.finding
         if (finding.prediction, finding.correct) != self.classified(example):
             raise Refused("the model's prediction is not the one recorded")
+        if finding.radius is not None:
+            try:
+                self.threat.size(finding.radius)
+            except InputError as fault:
+                raise Refused(f"its radius is none: {fault}") from None
         claims = [(example.eps, record.certificate)] * (finding.verdict == "unsat")
         claims += [(finding.radius, record.radius_certificate)] * (finding.radius is not None)
         for eps, certificate in claims:

@@ -12,7 +12,6 @@ from torchlean._allowed import POSITIVE
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._types import Array
 from torchlean.api._arguments import Model
-from torchlean.api._bounds import hull
 from torchlean.proofs._derivable import exact_slopes_in, obstacle_in
 from torchlean.proofs._probe import Probe
 from torchlean.proofs._proof import Box, Proof, above, at_most, unsafe
@@ -26,6 +25,7 @@ _FIRST_SHARE = 0.88  # of the time; the rest is for a larger constant, if that f
 _SPANS = np.geomspace(1, 1e-7, 8)  # of the longest that fits the box, between a pair's points
 _OWN_ROUNDING = 1e-9  # of a norm's sum in float64
 _FLAT = 1e-9  # the constant that is claimed where no slope was found
+_UNATTAINED = "The derivative is steeper at a kink, or in a sliver, than between any pair found."
 
 
 class _Pair(NamedTuple):
@@ -55,6 +55,7 @@ def lipschitz(
     if not isinstance(norm, int | float | str | np.number) or norm not in _NORMS:
         raise tl.InputError(f"norm must be 1, 2 or inf, not {norm!r}")
     asking, subject = Asking("real", timeout, workers), Subject(model, lower, upper, example)
+    subject.require_few_outputs()
     until = asking.moment(_FIRST_SHARE)
     if not (subject.low < subject.high).any():
         raise tl.InputError("the box is a single point, so there is no slope in it")
@@ -65,8 +66,9 @@ def lipschitz(
         claimed, bound, certificate = pair.slope, math.inf, None
         if not reason:
             pair, claimed, result = _tight(slopes, pair, float(tol), asking, until)
-            certificate, reason = result.certificate, result.reason
-            bound = claimed if certificate else slopes.first_bound()
+            certificate = result.certificate
+            reason = result.reason if certificate is None else _UNATTAINED
+            bound = claimed if certificate else slopes.first_bound(asking)
         if certificate is None and bound < math.inf:
             base = pair.slope
             slacks = halvings(bound - base, claimed - base)
@@ -77,8 +79,7 @@ def lipschitz(
     if established:
         reason = "The checker accepted the certificate."
     elif bound < math.inf:
-        cause = reason if reason.startswith(("Time", "No ", "The mem")) else _UNATTAINED
-        reason = f"The figures hold, but are further apart than tol allows. {cause}"
+        reason = f"The figures hold, but are further apart than tol allows. {reason}"
     words = (
         f"{subject.where}, the real outputs move by at most {bound:.6g} times as much as the "
         f"inputs, in norm {slopes.norm:g}, and that is within {100 * tol:g}% of a slope attained"
@@ -89,9 +90,6 @@ def lipschitz(
     return Proof(
         established, words, reason, figures, None, slopes.graph, prop, certificate, picture
     )
-
-
-_UNATTAINED = "The derivative is steeper at a kink, or in a sliver, than between any pair found."
 
 
 def _tight(
@@ -170,9 +168,9 @@ class _Slopes:
         faces = ([*self.box[:axis], one, *self.box[axis + 1 :]] for axis in axes)
         return unsafe(self.graph, *((face, [steeper]) for face in faces))
 
-    def first_bound(self) -> float:
+    def first_bound(self, asking: Asking) -> float:
         """With no splitting. On the cube's surface, ‖d‖ is at least 1."""
-        _, most = hull(self.graph, list(self.claim(1)._regions), "crown", "real")
+        _, most = asking.first_bounds(self.graph, self.claim(1))
         most = most[: 1 if self._directions else self._count].max()
         return float(np.nextafter(np.sqrt(most), np.inf) if self.norm == 2 else most)
 

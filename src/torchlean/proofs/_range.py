@@ -11,7 +11,6 @@ from torchlean._allowed import POSITIVE
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._types import Array, Semantics
 from torchlean.api._arguments import Model
-from torchlean.api._bounds import hull
 from torchlean.proofs._proof import Proof, above, below, text_of, unsafe
 from torchlean.proofs._subject import Asking, Subject, halvings
 from torchlean.views._view import BLUE, GREY, Picture
@@ -40,6 +39,7 @@ def output_range(
     """
     POSITIVE.require("tol", tol)
     asking, subject = Asking(semantics, timeout, workers), Subject(model, lower, upper, example)
+    subject.require_few_outputs()
     graph, until = subject.graph, asking.moment(_FIRST_SHARE)
     attained = _attained(subject, asking)
 
@@ -61,7 +61,7 @@ def output_range(
     ends, reason = _widened(attained, slack), "The checker accepted the certificate."
     established, certificate = result.verdict == "unsat", result.certificate
     if not established:
-        ends = np.array(hull(graph, list(claim(slack)._regions), "crown", semantics))
+        ends = asking.first_bounds(graph, claim(slack))
         gap = float((ends * [[-1], [1]] - attained).max())
         if found := asking.tightest(graph, claim, halvings(gap, slack)):
             slack, certificate = found[0], found[1].certificate

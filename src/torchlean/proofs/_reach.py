@@ -6,6 +6,7 @@ is a region of the property, and starts from the box in which the run before it 
 
 import math
 from collections import defaultdict
+from contextlib import suppress
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ import torchlean as tl
 from torchlean._allowed import POSITIVE_COUNT
 from torchlean._budget import Budget
 from torchlean._defaults import TIMEOUT_SECONDS
+from torchlean._meter import LIMITS
 from torchlean._types import Array, Semantics
 from torchlean.api._arguments import Model
 from torchlean.api._numbers import exact, spread
@@ -194,9 +196,10 @@ def _settled(
             at, start = leaving
             graph = tube.graph(at)
             prop = unsafe(graph, (subject.box, _outside(np.tile(tube.safe, (at, 1, 1)))))
-            with (budget := Budget()).running():
-                witness = Judge(graph, prop, asking.semantics, budget).submit_point(0, start)
-            if witness is not None:
+            judge = Judge(graph, prop, asking.semantics, Budget(asking.left))
+            with suppress(*LIMITS), judge.budget.running():
+                judge.submit_point(0, start)
+            if (witness := judge.witness) is not None:
                 tube.escape, state = witness.inputs, text_of(witness.outputs[-subject.size :])
                 return graph, prop, None, f"From the counterexample, step {at:,} leads to {state}."
         if not tube.propose():

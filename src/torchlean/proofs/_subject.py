@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 import torchlean as tl
 from torchlean._types import Array, Semantics
 from torchlean.api._arguments import Model, given_graph, make_budget, naming, require_choice
-from torchlean.api._bounds import of_each, require_shape, shapes_for
+from torchlean.api._bounds import hull, of_each, require_shape, shapes_for
 from torchlean.api._modules import graph_for
 from torchlean.api._numbers import as_array, exact
 from torchlean.api._wording import arithmetic
@@ -25,7 +26,7 @@ from torchlean.proofs._probe import Probe
 from torchlean.proofs._proof import Box, box_text
 
 _MOST_SPELLED = 8  # axes of a box, in a claim's words
-_FEW_OUTPUTS = 32
+_FEW_OUTPUTS, _MOST_OUTPUTS = 32, 1024
 
 
 class Subject:
@@ -77,6 +78,11 @@ class Subject:
     def where(self) -> str:
         is_long = self.size > _MOST_SPELLED
         return f"in the box of {self.size:,} inputs" if is_long else f"in {box_text(self.box)}"
+
+    def require_few_outputs(self) -> None:
+        if self.outputs > _MOST_OUTPUTS:
+            found = f"the model has {self.outputs:,} outputs"
+            raise tl.InputError(f"{found}, and this question takes {_MOST_OUTPUTS:,} at most")
 
     def axes(self, name: str, chosen: Any) -> list[int]:
         """Of a user's numbers of inputs, which may count from the end."""
@@ -135,6 +141,13 @@ class Asking:
         return tl.verify(
             graph, prop, semantics=self.semantics, timeout=seconds, workers=self._workers
         )
+
+    def first_bounds(self, graph: Graph, prop: tl.Property) -> Array:
+        """(2, outputs), with no splitting: linear ones if there is time, and else intervals."""
+        regions = list(prop._regions)
+        with suppress(tl.InputError):
+            return np.array(hull(graph, regions, "crown", self.semantics, self.left / 2 + 0.1))
+        return np.array(hull(graph, regions, "ibp", self.semantics))
 
     def tightest(
         self, graph: Graph, claim: Callable[[float], tl.Property], slacks: Sequence[float]
