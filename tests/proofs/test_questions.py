@@ -19,6 +19,7 @@ from torchlean.ir._graph import graph_digest
 from torchlean.ir._property import property_digest
 from torchlean.ops._execute import run_float32
 from torchlean.proofs._proof import above, unsafe
+from torchlean.proofs._real_graphs import sampler
 
 pytestmark = pytest.mark.usefixtures("impatient")
 QUICK = {"workers": 1, "timeout": 60}
@@ -161,7 +162,7 @@ def test_monotone_just_within_and_just_beyond(decreasing):
     assert b[0] - a[0] + 1.01 * a[1] * (np.sin(40 * b[0]) - np.sin(40 * a[0])) / 40 < 0
 
 
-@pytest.mark.parametrize("last", ["Identity", "Sigmoid"])
+@pytest.mark.parametrize("last", ["Identity", "Sigmoid", "LeakyRelu", "Elu"])
 def test_positive_weights_are_monotone_even_where_flat(last):
     def model(tilt):
         first, second = np.abs(np.random.default_rng(0).normal(size=(2, 4, 4)))
@@ -394,3 +395,21 @@ def test_no_time_proves_nothing(name):
     assert refuted(proof) is None
     assert "Time ran out" in proof.reason
     assert "<img" in proof._repr_html_()
+
+
+CURVED = {
+    **{name: getattr(torch.nn, name)() for name in ("GELU", "SELU", "Mish", "Hardswish", "PReLU")},
+    **{name: getattr(torch, name) for name in ("erf", "log10", "asin", "exp2", "rsqrt")},
+    "GELU by tanh": torch.nn.GELU("tanh"),
+    "LayerNorm": torch.nn.LayerNorm(3),
+    "power": lambda x: x**-0.3,
+}
+
+
+@pytest.mark.parametrize("name", CURVED)
+def test_a_traced_slope_is_that_of_the_real_function(name):
+    """A constant rounded to float32 on the way would show at 1e-9."""
+    proof = proofs.monotone(CURVED[name], [0.1] * 3, [0.9] * 3, feature=1, timeout=1e-9)
+    sample, x, step = sampler(proof.graph), np.array([[0.2, 0.7, 0.4]]), np.array([0, 1e-3, 0])
+    values = [sample(x + k * step)[0, 3:] for k in (-2, -1, 1, 2)]
+    assert np.abs(sample(x)[0, :3] - np.dot([1, -8, 8, -1], values) / 12e-3).max() < 2e-10

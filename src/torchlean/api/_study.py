@@ -13,7 +13,6 @@ from torchlean._types import Array, Resident, Semantics
 from torchlean.api._numbers import exact
 from torchlean.api._robustness import Adversarial, Robustness
 from torchlean.api._threats import Size, Threat, Transforming, size_text
-from torchlean.api._wording import arithmetic
 from torchlean.checker._certificate import Certificate
 from torchlean.checker._judge import Judge
 from torchlean.checker._replay import Replay, replay_certificate
@@ -82,10 +81,9 @@ class Study(Resident):
         eps = size_text(sizes[0]) if len(sizes) == 1 else "eps (the example's own)"
         lowest, highest = (size_text(end) for end in self.threat.clip)
         clip = f" Inputs are limited to clip, from {lowest} to {highest}."
-        name = resolve(self.graph, self.semantics).name
         return (
             "An example is certified if the model gives its label alone the highest score for "
-            f"every {self.threat.words(eps)}, {arithmetic(name)}."
+            f"every {self.threat.words(eps)}, {arithmetic(self.graph, self.semantics)}."
         ) + clip * ((lowest, highest) != ("-inf", "inf"))
 
     def classified(self, example: Example) -> tuple[int, bool]:
@@ -117,7 +115,7 @@ class Study(Resident):
         claims = [(example.eps, record.certificate)] * (finding.verdict == "unsat")
         claims += [(finding.radius, record.radius_certificate)] * (finding.radius is not None)
         for eps, certificate in claims:
-            if certificate is None or _asked(certificate) != self.semantics:
+            if certificate is None or certificate._asked != self.semantics:
                 raise Refused(f"it has no certificate in {self.semantics} semantics")
             outcome = replay(*self.question(example, eps), certificate, budget)
             if not outcome.accepted:
@@ -139,8 +137,13 @@ class Study(Resident):
         return judge.witness
 
 
-def _asked(certificate: Certificate) -> str:
-    return str(getattr(certificate, "_asked", certificate.semantics))
+def arithmetic(graph: Graph, semantics: Semantics) -> str:
+    """In which a claim holds, in words."""
+    claim = resolve(graph, semantics)
+    if claim.name == "real":
+        return "in exact real arithmetic"
+    covers = f" (also with {', '.join(claim.covers)})" * bool(claim.covers)
+    return f"in exact arithmetic and in any {claim.name} execution{covers}"
 
 
 def _nearest(regions: Sequence[Region], point: Array, x: Array) -> int:

@@ -26,7 +26,7 @@ class Trail:
         """The search was over, and the checker at work."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"marks": self.marks, "was_checking": self.was_checking}
+        return {"marks": self.marks, "was_checking": self.was_checking}  # a Result is pickled
 
     def note(self, progress: Progress) -> None:
         self.was_checking = progress.stage == "checking"
@@ -71,10 +71,10 @@ class Trail:
         return "Try a smaller input region, a wider margin, or a much longer timeout."
 
 
-def too_close(semantics: Semantics, progress: Progress, trail: Trail | None = None) -> str:
+def too_close(semantics: Semantics, progress: Progress, trail: Trail) -> str:
     start = "No proof and no counterexample: at some inputs the margin to the unsafe set is"
     ended = f"The search stopped {_so_far(progress)}.{_best_bound(progress)}"
-    if trail is not None and trail.is_in_ball and not is_blocked(progress):
+    if trail.is_in_ball and not is_blocked(progress):
         cause = "with no neuron left to split, the bound over the ball is still too loose"
         return f"No proof and no counterexample: {cause}. {ended} Try a smaller eps."
     if semantics == "real":
@@ -86,14 +86,13 @@ def too_close(semantics: Semantics, progress: Progress, trail: Trail | None = No
     )
 
 
-def out_of_time(progress: Progress, trail: Trail | None = None) -> str:
-    if trail is not None and trail.was_checking:
+def out_of_time(progress: Progress, trail: Trail) -> str:
+    if trail.was_checking:
         return (
             f"Time ran out while the checker replayed a proof of {_cases(progress)}, which counts "
             "only once it is accepted. Try twice the timeout."
         )
-    advice = "Try a longer timeout." if trail is None else trail.advice(progress)
-    return f"Time ran out {_so_far(progress)}.{_shortfall(progress)} {advice}"
+    return f"Time ran out {_so_far(progress)}.{_shortfall(progress)} {trail.advice(progress)}"
 
 
 def out_of_memory(progress: Progress, limit: Exception) -> str:

@@ -19,12 +19,6 @@ def holds(semantics: Semantics) -> str:
     return f"{start}, in any float32 execution or in exact arithmetic."
 
 
-def arithmetic(semantics: str) -> str:
-    if semantics == "real":
-        return "in exact real arithmetic"
-    return f"in any {semantics} execution and in exact arithmetic"
-
-
 def violated(witness: "Witness", semantics: Semantics) -> str:
     start = "The property is violated: the witness reaches the unsafe set"
     if witness.robust:

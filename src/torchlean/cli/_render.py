@@ -27,8 +27,7 @@ def result_json(result: Result) -> str:
         "covers": result.covers,
     }
     if result.verdict not in ("sat", "unsat"):
-        trail = getattr(result, "_trail", None)
-        fields["progress"] = trail and trail.figures()
+        fields["progress"] = result._trail and result._trail.figures()
     return json.dumps(fields)
 
 

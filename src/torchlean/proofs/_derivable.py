@@ -65,7 +65,8 @@ def _suspects(graph: Graph, order: int) -> Iterator[int]:
             is_smooth = op.curve_for(node.attributes) is not None
             harmless = order < 2 or is_smooth or _only_in_powers(graph, index)
         elif op.bounded_as is Kind.CAST:
-            harmless = graph.nodes[node.inputs[0]].dtype == "bool"
+            source = graph.nodes[node.inputs[0]].dtype
+            harmless = source == "bool" or ("float" in source and "float" in node.dtype)
         else:
             harmless = op.smooth or (op.moves_only and not op.detaches)
         if not harmless:

@@ -1,5 +1,6 @@
 """A Lipschitz constant over a box: a bound on the norm of the traced Jacobian."""
 
+import itertools
 import math
 from fractions import Fraction
 from functools import partial
@@ -12,7 +13,7 @@ from torchlean._allowed import POSITIVE
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._types import Array
 from torchlean.api._arguments import Model
-from torchlean.proofs._derivable import exact_slopes_in, obstacle_in
+from torchlean.proofs._derivable import obstacle_in
 from torchlean.proofs._probe import Probe
 from torchlean.proofs._proof import Box, Proof, above, at_most, unsafe
 from torchlean.proofs._real_graphs import traced
@@ -23,6 +24,8 @@ _NORMS: dict[Any, float] = {1: 1, 2: 2, math.inf: math.inf, "1": 1, "2": 2, "inf
 _USED = 0.98  # of the tolerance
 _FIRST_SHARE = 0.88  # of the time; the rest is for a larger constant, if that fails
 _SPANS = np.geomspace(1, 1e-7, 8)  # of the longest that fits the box, between a pair's points
+_MOST_LINES = 16  # rows or columns that are traced by choice
+_MOST_SIGNED_SUMS = 128
 _OWN_ROUNDING = 1e-9  # of a norm's sum in float64
 _FLAT = 1e-9  # the constant that is claimed where no slope was found
 _UNATTAINED = "The derivative is steeper at a kink, or in a sliver, than between any pair found."
@@ -118,17 +121,21 @@ class _Slopes:
 
     def __init__(self, subject: Subject, norm: float) -> None:
         self.subject, self.norm = subject, norm
-        self._function = exact_slopes_in(subject.graph)
+        self._function = subject.differentiable
         self._free = np.flatnonzero(subject.low < subject.high)
-        self._by_rows = subject.outputs <= len(self._free)
         fewest = min(subject.outputs, len(self._free))
+        self._by_rows = subject.outputs == fewest
+        # A sum along one line reads each ReLU's gate once, so its bound stays tight at a kink.
+        along = subject.outputs if norm == math.inf else len(self._free)
+        if norm != 2 and fewest > 1 and along <= _MOST_LINES:
+            self._by_rows = norm == math.inf
         self._directions = fewest if norm == 2 and fewest > 1 else 0
         self.graph = traced(self._outputs, subject.size + self._directions)
         self._count = self.graph.output_size - subject.outputs
         self.box: Box = [*subject.box, *[(Fraction(-1), Fraction(1))] * self._directions]
 
     def _product(self, x: tl.Tensor, direction: Any) -> tl.Tensor:
-        """Of the Jacobian in the free inputs, from the side on which it is shorter."""
+        """Of the Jacobian in the free inputs, from the left or from the right."""
         if self._by_rows:
             (row,) = tl.vjp(self._function, x)[1](tl.tensor(direction))
             return row if len(self._free) == len(x) else row[self._free]  # type: ignore[no-any-return]
@@ -144,12 +151,12 @@ class _Slopes:
             moved = self._product(x, direction)
             sizes = tl.stack([(moved * moved).sum(), (direction * direction).sum()])
         else:
-            units = np.eye(min(self.subject.outputs, len(self._free)), dtype=np.float32)
-            lines = tl.stack([self._product(x, unit) for unit in units])
+            count = self.subject.outputs if self._by_rows else len(self._free)
+            lines = tl.stack([self._product(x, unit) for unit in np.eye(count, dtype=np.float32)])
             if self.norm == 2:
                 sizes = (lines * lines).sum(1)
             else:
-                sizes = lines.abs().sum(int(self._by_rows == (self.norm == math.inf)))
+                sizes = _summed(lines if self._by_rows == (self.norm == math.inf) else lines.T)
         return tl.cat([sizes, self._function(x)])
 
     def norms(self, outputs: Array) -> Array:
@@ -212,6 +219,18 @@ class _Slopes:
         found = np.divide(rise, run, out=np.zeros_like(rise), where=run > 0) * (1 - _OWN_ROUNDING)
         best = found.argmax()
         return _Pair(float(found[best]), np.array([a[best], b[best]], float))
+
+
+def _summed(rows: tl.Tensor) -> tl.Tensor:
+    """Numbers whose largest is that of the rows' sums of magnitudes.
+
+    A short row's is its largest sum under any signs, which is linear and so needs no relaxation.
+    """
+    count, length = rows.shape
+    if count * 2**length > _MOST_SIGNED_SUMS:
+        return rows.abs().sum(1)
+    signs = np.array(list(itertools.product((1, -1), repeat=length)), np.float32)
+    return (rows @ tl.tensor(signs.T)).flatten()
 
 
 def _draw(slopes: _Slopes, attained: float, bound: float, figure: Any) -> None:

@@ -9,7 +9,7 @@ import torchlean as tl
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._types import Array
 from torchlean.api._arguments import Model
-from torchlean.proofs._derivable import exact_slopes_in, obstacle_in
+from torchlean.proofs._derivable import obstacle_in
 from torchlean.proofs._probe import samples
 from torchlean.proofs._proof import Proof, below, text_of, unsafe
 from torchlean.proofs._real_graphs import traced
@@ -48,7 +48,7 @@ def monotone(
         raise tl.InputError(f"input {axis} cannot rise: its lower and upper bounds are the same")
     sign = -1 if decreasing else 1
     with subject.named():
-        graph = traced(partial(_slopes, exact_slopes_in(subject.graph), axis, sign), subject.size)
+        graph = traced(partial(_slopes, subject.differentiable, axis, sign), subject.size)
         prop = unsafe(graph, (subject.box, [(below(j, 0),) for j in range(subject.outputs)]))
         lines = _lines(subject, axis, min(_LINES, subject.probe.rows // _POINTS + 1))
         pair, certificate = _falling(subject, sign, _likeliest(subject, sign, lines)), None

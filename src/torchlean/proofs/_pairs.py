@@ -30,7 +30,7 @@ def equivalent(
     upper: Any,
     *,
     atol: float | None = None,
-    semantics: Semantics = "float32",
+    semantics: Semantics = "auto",
     timeout: float = TIMEOUT_SECONDS,
     workers: int | None = None,
     example: Any = None,
@@ -56,7 +56,7 @@ def equivalent(
     x = one.fresh_input()
     graph = _twinned(one.on(x), other.on(x))
     what = "have the same top class" if limit is None else f"differ by at most {float(limit):g}"
-    words = f"{one.where}, the two models' outputs {what}, {asking.words}"
+    words = f"{one.where}, the two models' outputs {what}, {asking.words(graph)}"
     proof, witness = _decided(words, graph, one.box, limit, asking)
     point = None if witness is None else witness.inputs.reshape(one.shape)
     return replace(proof, counterexample=point)
@@ -69,7 +69,7 @@ def insensitive(
     *,
     features: Any,
     atol: float,
-    semantics: Semantics = "float32",
+    semantics: Semantics = "auto",
     timeout: float = TIMEOUT_SECONDS,
     workers: int | None = None,
     example: Any = None,
@@ -86,7 +86,7 @@ def insensitive(
     graph = _twinned(*(subject.on(x[row]) for row in places))
     words = (
         f"{subject.where}, changing only inputs {text_of(axes)} moves no output by more than "
-        f"{float(limit):g}, {asking.words}"
+        f"{float(limit):g}, {asking.words(graph)}"
     )
     with subject.named():
         box = [*subject.box, *(subject.box[axis] for axis in axes)]

@@ -26,7 +26,7 @@ def output_range(
     upper: Any,
     *,
     tol: float = 1e-3,
-    semantics: Semantics = "float32",
+    semantics: Semantics = "auto",
     timeout: float = TIMEOUT_SECONDS,
     workers: int | None = None,
     example: Any = None,
@@ -71,7 +71,7 @@ def output_range(
         reason = reason if gap < np.inf else f"No finite range was proved. {cause}"
     words = (
         f"{subject.where}, the outputs lie between {text_of(ends[0])} and {text_of(ends[1])}, "
-        f"{asking.words}, and come within {float(tol):g} of each end"
+        f"{asking.words(graph)}, and come within {float(tol):g} of each end"
     )
     least, most = _widened(attained, 0)
     figures = {"lower": ends[0], "upper": ends[1], "attained_lower": least, "attained_upper": most}

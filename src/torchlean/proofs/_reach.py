@@ -45,7 +45,7 @@ def reach(
     *,
     steps: int,
     safe: Any = None,
-    semantics: Semantics = "float32",
+    semantics: Semantics = "auto",
     timeout: float = TIMEOUT_SECONDS,
     workers: int | None = None,
     example: Any = None,
@@ -70,7 +70,7 @@ def reach(
         boxes[1:] = [[-math.inf], [math.inf]]
     low, high = map(text_of, tube.limits)
     what = "a box for each step" if safe is None else f"the box from {low} to {high}"
-    words = f"from a start {subject.where}, {steps:,} steps stay in {what}, {asking.words}"
+    words = f"from a start {subject.where}, {steps:,} steps stay in {what}, {asking.words(graph)}"
     start = None if tube.escape is None else tube.escape.reshape(subject.shape)
     figures = {"lower": boxes[:, 0], "upper": boxes[:, 1]}
     picture = Picture(partial(_draw, tube, boxes), (7, 1 + 1.6 * min(subject.size, 4)))

@@ -15,13 +15,15 @@ import torchlean as tl
 from torchlean._types import Array, Semantics
 from torchlean.api._arguments import Model, given_graph, make_budget, naming, require_choice
 from torchlean.api._bounds import hull, of_each, require_shape, shapes_for
+from torchlean.api._fitting import for_examples, without_labels
 from torchlean.api._modules import graph_for
 from torchlean.api._numbers import as_array, exact
-from torchlean.api._wording import arithmetic
+from torchlean.api._study import arithmetic
 from torchlean.ir._graph import Graph
 from torchlean.ir._property import Region
 from torchlean.ops._builder import GraphBuilder, Symbol
 from torchlean.ops._value import concatenate
+from torchlean.proofs._derivable import exact_slopes_in
 from torchlean.proofs._probe import Probe
 from torchlean.proofs._proof import Box, box_text
 
@@ -37,7 +39,9 @@ class Subject:
         shape = max((end.shape for end in ends.values()), key=len)
         is_traced = callable(model) and not isinstance(model, Graph)
         given = graph_for(model, shapes_for(shape or (1,)), example) if is_traced else model
-        self._source, self._given = model, given_graph(given)
+        graph = given_graph(given)
+        graph = for_examples(given, graph, shape) if shape else without_labels(graph)
+        self._source, self._given = model, graph
         if not self._given.inputs:
             raise tl.InputError("the model has no input")
         for name, end in ends.items():
@@ -73,6 +77,11 @@ class Subject:
     def probe(self) -> Probe:
         with self.named():
             return Probe(self.graph)
+
+    @property
+    def differentiable(self) -> tl.Graph:
+        """`jvp` differentiates a derivative, and so needs exact constants to the second order."""
+        return exact_slopes_in(self.graph, 2)
 
     @property
     def where(self) -> str:
@@ -124,9 +133,8 @@ class Asking:
         self.semantics, self._workers = semantics, workers
         self._end = time.monotonic() + timeout
 
-    @property
-    def words(self) -> str:
-        return arithmetic(self.semantics)
+    def words(self, graph: Graph) -> str:
+        return arithmetic(graph, self.semantics)
 
     @property
     def left(self) -> float:

@@ -15,9 +15,7 @@ from torchlean.ir._interval import Interval
 from torchlean.relaxation._affine import Affine
 from torchlean.relaxation._bilinear import Bilinear
 from torchlean.relaxation._flow import Facts, Settled
-from torchlean.relaxation._gate import Gate
 from torchlean.relaxation._program import Program, Step
-from torchlean.relaxation._relu import ReluRule
 from torchlean.relaxation._rewiring import Rewiring
 
 
@@ -42,37 +40,30 @@ def with_signs(program: Program) -> Program:
 
 
 def _of_outputs(steps: tuple[Step, ...], *intervals: Interval) -> Facts:
-    signs: list[_Signs] = []
-    for step, (lower, upper) in zip(ticking(steps), intervals, strict=True):
-        found = _of_step(step, [signs[s] for s in step.sources]) if signs else _either(step)
-        signs.append(_Signs(found.negative & ~(lower >= 0), found.positive & ~(upper <= 0)))
-    negative, positive = signs[-1]
-    return Facts(Interval(np.where(negative, -np.inf, 0), np.where(positive, np.inf, 0)))
+    known = [intervals[0]]
+    for step, (lower, upper) in zip(ticking(steps[1:]), intervals[1:], strict=True):
+        negative, positive = _of_step(step, [known[s] for s in (*step.sources, *step.context)])
+        lower = np.where(negative, lower, np.maximum(lower, 0))
+        known.append(Interval(lower, np.where(positive, upper, np.minimum(upper, 0))))
+    return Facts(known[-1])
 
 
-def _either(step: Step) -> _Signs:
-    return _Signs(*np.ones((2, 1, step.size), bool))
+def _of_interval(bounds: Interval) -> _Signs:
+    return _Signs(~(bounds.lower >= 0), ~(bounds.upper <= 0))
 
 
-def _of_step(step: Step, inputs: list[_Signs]) -> _Signs:
-    rule = step.rule
+def _of_step(step: Step, inputs: list[Interval]) -> _Signs:
+    rule, signs = step.rule, list(map(_of_interval, inputs))
     if isinstance(rule, Affine) and type(rule).envelope is Affine.envelope:
-        return _of_sum(rule, inputs)
-    if type(rule) is ReluRule:
-        return _Signs(np.zeros((1, step.size), bool), inputs[0].positive)
-    if type(rule) is Gate:
-        # The value may be a constant, which `values` then returns as it is.
-        negative, positive = (side.astype(np.float64) for side in inputs[0])
-        may_open = rule.switch.values(inputs[-1].positive)
-        return _Signs(
-            may_open & (rule.values(-negative) < 0), may_open & (rule.values(positive) > 0)
-        )
+        return _of_sum(rule, signs)
     if type(rule) is Bilinear:
-        x, y = (_Signs(*map(p.values, each)) for p, each in zip(rule.picks, inputs, strict=True))
+        x, y = (_Signs(*map(p.values, each)) for p, each in zip(rule.picks, signs, strict=True))
         opposed = (x.negative & y.positive) | (x.positive & y.negative)
         alike = (x.negative & y.negative) | (x.positive & y.positive)
         return _Signs(opposed & ~rule.square, alike)
-    return _either(step)
+    image, _, error = rule.enclose(inputs, False)
+    # Only an image that was found without rounding says something of its own.
+    return _of_interval(image) if error is None else _Signs(*np.ones((2, 1, step.size), bool))
 
 
 def _of_sum(rule: Affine, inputs: list[_Signs]) -> _Signs:

@@ -26,7 +26,7 @@ def result(outcome: Result) -> View:
 
 
 def _undecided(title: str, outcome: Result) -> View:
-    trail = getattr(outcome, "_trail", None)
+    trail = outcome._trail
     marks = [(0.0, Progress("", 0, 0.0)), *(trail.marks if trail else [])]
     seconds, last = [time for time, _ in marks], marks[-1][1]
 
