@@ -122,7 +122,7 @@ def _shortfall(progress: Progress) -> str:
     cost = f" Rounding costs {progress.rounding:.2g} of it" + (
         ", so it is the main obstacle."
         if is_blocked(progress)
-        else "; no proof is in sight without that either, so it is not the main obstacle."
+        else "; the bound would not pass without that, so it is not the main obstacle."
     )
     return _best_bound(progress) and _best_bound(progress) + cost
 

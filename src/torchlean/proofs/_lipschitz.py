@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from decimal import ROUND_CEILING
 from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from torchlean._types import Array
 from torchlean.api._arguments import Model
 from torchlean.proofs._derivable import obstacle_in
 from torchlean.proofs._probe import Probe
-from torchlean.proofs._proof import Box, Proof, above, at_most, unsafe
+from torchlean.proofs._proof import Box, Proof, above, at_most, text_of, unsafe
 from torchlean.proofs._real_graphs import traced
 from torchlean.proofs._subject import Asking, Subject, halvings
 from torchlean.views._view import BLUE, GREEN, GREY, Picture
@@ -84,8 +85,9 @@ def lipschitz(
     elif bound < math.inf:
         reason = f"The figures hold, but are further apart than tol allows. {reason}"
     words = (
-        f"{subject.where}, the real outputs move by at most {bound:.6g} times as much as the "
-        f"inputs, in norm {slopes.norm:g}, and that is within {100 * tol:g}% of a slope attained"
+        f"{subject.where}, the real outputs move by at most {text_of(bound, ROUND_CEILING)} times "
+        f"as much as the inputs, in norm {slopes.norm:g}, and that is within {100 * tol:g}% of a "
+        "slope attained"
     )
     figures = {"lower": pair.slope, "upper": bound, "pair": pair.points.reshape(2, *subject.shape)}
     picture = Picture(partial(_draw, slopes, pair.slope, bound))

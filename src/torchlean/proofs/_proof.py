@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import ROUND_HALF_EVEN, Context
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -58,8 +59,10 @@ class Proof:
         self.view().save(place / "plot.html")
 
 
-def text_of(values: Any) -> str:
-    numbers = np.asarray(values, float)
+def text_of(values: Any, rounding: str = ROUND_HALF_EVEN) -> str:
+    """To six digits. A bound in a claim is rounded outward."""
+    short = Context(6, rounding).create_decimal_from_float
+    numbers = np.vectorize(lambda value: float(short(value)))(np.asarray(values, float))
     return np.array2string(
         numbers, separator=", ", threshold=12, formatter={"all": "{:.6g}".format}
     )

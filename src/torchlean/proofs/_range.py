@@ -1,5 +1,6 @@
 """The range of a model's outputs over a box."""
 
+from decimal import ROUND_CEILING, ROUND_FLOOR
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -70,7 +71,8 @@ def output_range(
         reason = f"The figures hold, but are only within {gap:.3g} of values attained. {cause}"
         reason = reason if gap < np.inf else f"No finite range was proved. {cause}"
     words = (
-        f"{subject.where}, the outputs lie between {text_of(ends[0])} and {text_of(ends[1])}, "
+        f"{subject.where}, the outputs lie between {text_of(ends[0], ROUND_FLOOR)} and "
+        f"{text_of(ends[1], ROUND_CEILING)}, "
         f"{asking.words(graph)}, and come within {float(tol):g} of each end"
     )
     least, most = _widened(attained, 0)

@@ -37,7 +37,7 @@ def _undecided(title: str, outcome: Result) -> View:
         cases.step(seconds, [mark.cases for _, mark in marks], color=BLUE, where="post")
         cases.set(title="cases", xlabel="seconds")
         cases.locator_params("y", integer=True, min_n_ticks=1)
-        margin.set(title="worst open bound; a proof needs over 0")
+        margin.set(title="worst bound, which must pass 0")
         if math.isfinite(last.bound + last.rounding):
             bars = {"as it is": last.bound, "without rounding": last.bound + last.rounding}
             margin.bar(list(bars), list(bars.values()), color=[ORANGE, GREY])
