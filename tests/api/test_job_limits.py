@@ -187,11 +187,11 @@ def held(judge, *rest):
     (first_ended if judge.semantics == "real" else inside["real"]).wait()
     return decide(judge, *rest)
 
-inside, first_ended = {{"float32": threading.Event(), "real": threading.Event()}}, threading.Event()
+inside, first_ended = {{"auto": threading.Event(), "real": threading.Event()}}, threading.Event()
 before, decide, _verify.decide = threads(), _verify.decide, held
 with ThreadPoolExecutor(2) as pool:
     first = pool.submit(tl.verify, *{FILES.split()})
-    inside["float32"].wait()
+    inside["auto"].wait()
     during = threads()
     second = pool.submit(tl.verify, *{FILES.split()}, semantics="real")
     first.result(), first_ended.set(), second.result()

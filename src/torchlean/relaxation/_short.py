@@ -104,6 +104,8 @@ class ShortFormats:
             return self._with_rounded_weights(node, read, weights, result)
         if kind in _PRODUCTS:
             return self._summed(node, read, result)
+        if kind is Kind.SUMMATION and node.op not in ("sum", "mean"):
+            return self._scattered(read[0], result)
         if kind is Kind.INTERPOLATION:
             return by_magnitudes(result, read, partial(_of_operand, 8 * rho))
         if kind in _FUNCTIONS:
@@ -162,16 +164,42 @@ class ShortFormats:
             return result
         scales = sum(node.attributes.get(name, 1) != 1 for name in ("alpha", "beta"))
         terms = most_terms(result, operands)
-        relative = math.expm1(4 * terms * u + 2 * scales * self._short.roundoff)
+        shorts = 2 * scales
+        if OPS[node.op].bounded_as is Kind.TRANSPOSED_CONVOLUTION:  # it scatters, tap by tap
+            shorts += 2 * math.prod(operands[1].shape[2:])
+        relative = math.expm1(4 * terms * u + shorts * self._short.roundoff)
+        flushed = terms * _FLUSHED + shorts * self._short.least_normal
+        largest = self._short.largest if shorts else math.inf
         if not isinstance(rule := result.rule, Affine):
-            return widened(result, Share(relative + 2 * self._short.roundoff), operands)
-        result = widened(result, Share(relative, terms * _FLUSHED))
+            relative += 2 * self._short.roundoff
+            return widened(result, _InPieces(relative, flushed, self._short.largest), operands)
+        result = widened(result, _InPieces(relative, flushed, largest))
         has_bias = len(operands) > 2
         return widened(result, _BeforeTheBias(self._short, rule)) if has_bias else result
+
+    def _scattered(self, terms: Flow, result: Flow) -> Flow:
+        """Kernels add each term to the result itself, which has the short type."""
+        count = most_terms(result, [terms, terms])
+        relative = math.expm1(min(count * self._short.roundoff, 40))
+        share = _InPieces(relative, count * self._short.least_normal, self._short.largest)
+        return widened(result, share, [terms, terms._like(np.ones(count))])
 
 
 _FLUSHED = 2.0**-124
 """A product, and a partial sum, that a kernel with float32's range flushes."""
+
+
+@dataclass(frozen=True)
+class _InPieces:
+    """A share of the terms' total, none of whose parts may pass `largest`."""
+
+    relative: float
+    absolute: float
+    largest: float
+
+    def __call__(self, inputs: Sequence[Interval], total: Array, size: Array) -> Array:
+        E = self.relative * total + self.absolute
+        return np.where(total + E <= self.largest, E, np.inf)
 
 
 @dataclass(frozen=True)
