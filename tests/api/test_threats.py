@@ -37,6 +37,9 @@ def leading_by(margin, weights=W, x=X):
     return mlp([(np.stack([weights.ravel(), 0 * weights.ravel()], 1), [bias, 0])])
 
 
+WAVE = tl.custom("wave", np.sin)
+
+
 def shifted(x, p):
     return x + p[0] * tl.tensor(np.float32([[1, 0], [0, 0]])) + p[1]
 
@@ -280,6 +283,7 @@ def test_whole_radii(margin, pixels, patch):
         ({"threat": shifted}, r"a pair \(low, high\)"),
         ({"threat": shifted, "eps": ([0, 1], [1, 0])}, "swapped"),
         ({"threat": shifted, "eps": (0, 1)}, "the threat's function: .*index"),
+        ({"threat": lambda x, p: WAVE(x + p), "eps": (0, 1)}, "function cannot be .*: at custom"),
         ({"threat": lambda x, p: x[0], "eps": (0, 1)}, r"gives shape \[2\]"),
         ({"threat": lambda x, p: np.roll(x, 1) + p, "eps": (0, 1)}, "the threat's function"),
     ],

@@ -26,6 +26,7 @@ QUICK = {"workers": 1, "timeout": 60}
 W = np.float32([[3, 1], [-4, 2], [0.5, 0]])
 LINEAR = mlp([(W, [1, 0])])
 CUBE = [-1] * 3, [1] * 3
+PADDED = torch.nn.MaxPool1d(3, padding=1)
 LAYERS = random_layers(7, [3, 8, 8, 1])
 
 
@@ -351,6 +352,7 @@ def test_a_saved_proof_is_audited(name, empty_folder):
         (lambda: proofs.output_range(lambda x: x.log(), [-2], [-1]), "infinite or NaN"),
         (lambda: proofs.output_range("absent.onnx", 0, 1), "absent.onnx"),
         (lambda: proofs.lipschitz(LINEAR, 0, 1, norm=3), "norm must be"),
+        (lambda: proofs.lipschitz(PADDED, [[0] * 4], 1), "^the model's derivative cannot be"),
         (lambda: proofs.lipschitz(LINEAR, 1, 1), "single point"),
         (lambda: proofs.monotone(LINEAR, 0, 1, feature=3), "feature has 3, but the model has 3"),
         (lambda: proofs.monotone(LINEAR, 0, 1, feature="age"), "by their numbers"),

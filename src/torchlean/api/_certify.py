@@ -137,6 +137,7 @@ def _require_valid(graph: Graph, threat: Threat, data: DataSet) -> None:
         raise InputError(f"y holds label {label}, but the model has {graph.output_size} classes")
     for extreme in (data.x.min(0), data.x.max(0)):
         box_around(extreme, 0, threat.clip)
+    threat.require_bounded(data.x[0])
     threat.before(graph, data.x[0])
 
 

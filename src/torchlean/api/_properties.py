@@ -45,6 +45,7 @@ def robustness(
     size, count = chosen.size(eps), None if classes is None else natural("classes", classes)
     if isinstance(chosen, Linf):
         warn_of_units(as_array(x).reshape(1, -1), np.asarray(size))
+    chosen.require_bounded(example)
     return Robustness(chosen, example, label, size, count)
 
 

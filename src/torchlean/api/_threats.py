@@ -14,6 +14,7 @@ import numpy as np
 from torchlean._errors import InputError
 from torchlean._meter import ticking
 from torchlean._types import Array, Shape
+from torchlean.api._made_graphs import require_bounded
 from torchlean.api._numbers import exact, exact_radius, spread
 from torchlean.api._regions_around import box_around
 from torchlean.ir._ball import Ball, Norm
@@ -62,6 +63,9 @@ class Threat(ABC):
     def before(self, model: Graph, x: Any) -> Graph:
         """The graph whose inputs the regions speak of."""
         return model
+
+    def require_bounded(self, x: Any) -> None:  # noqa: B027 (most add no nodes)
+        """Fail under the threat's own name, and not later under the model's."""
 
     def is_saturated(self, x: Array, eps: Fraction) -> bool:
         """Whether no larger size allows more."""
@@ -248,6 +252,9 @@ class Transforming(Threat):
             raise InputError(f"under '{self.name}', an end of clip is all finite or all infinite")
         values = end.reshape(()) if end.size == 1 else spread("clip", end, self.shape)
         return values.astype(np.float32).reshape(self.shape if values.ndim else ())
+
+    def require_bounded(self, x: Any) -> None:
+        require_bounded(self.alone(x), "the threat's function")
 
     def before(self, model: Graph, x: Any) -> Graph:
         if len(model.inputs) != 1:

@@ -14,6 +14,7 @@ from torchlean._allowed import POSITIVE
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._types import Array
 from torchlean.api._arguments import Model
+from torchlean.api._made_graphs import require_bounded
 from torchlean.proofs._derivable import obstacle_in
 from torchlean.proofs._probe import Probe
 from torchlean.proofs._proof import Box, Proof, above, at_most, text_of, unsafe
@@ -123,6 +124,7 @@ class _Slopes:
 
     def __init__(self, subject: Subject, norm: float) -> None:
         self.subject, self.norm = subject, norm
+        _ = subject.probe  # a fault of the model's own is named as such
         self._function = subject.differentiable
         self._free = np.flatnonzero(subject.low < subject.high)
         fewest = min(subject.outputs, len(self._free))
@@ -133,6 +135,7 @@ class _Slopes:
             self._by_rows = norm == math.inf
         self._directions = fewest if norm == 2 and fewest > 1 else 0
         self.graph = traced(self._outputs, subject.size + self._directions)
+        require_bounded(self.graph, "the model's derivative")
         self._count = self.graph.output_size - subject.outputs
         self.box: Box = [*subject.box, *[(Fraction(-1), Fraction(1))] * self._directions]
 

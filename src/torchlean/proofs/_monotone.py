@@ -9,6 +9,7 @@ import torchlean as tl
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._types import Array
 from torchlean.api._arguments import Model
+from torchlean.api._made_graphs import require_bounded
 from torchlean.proofs._derivable import obstacle_in
 from torchlean.proofs._probe import samples
 from torchlean.proofs._proof import Proof, below, text_of, unsafe
@@ -54,6 +55,7 @@ def monotone(
         pair, certificate = _falling(subject, sign, _likeliest(subject, sign, lines)), None
         reason = "" if pair is not None else obstacle_in("the model", subject.graph, subject.box)
         if pair is None and not reason:
+            require_bounded(graph, "the model's derivative")
             result = asking.ask(graph, prop)
             certificate, reason = result.certificate, result.reason + _FLAT_ADVICE
             if result.witness is not None:
