@@ -85,7 +85,7 @@ def test_each_threat_leaves_evidence(threat, eps, semantics, tmp_path):
 
 def test_any_missing_or_altered_file_is_noticed(folder):
     paths = [path for path in folder.rglob("*") if path.is_file() and path.name != ".lock"]
-    assert len(paths) == 11
+    assert len(paths) == 12
     for path in paths:
         whole = path.read_bytes()
         middle = len(whole) // 2
@@ -148,9 +148,11 @@ def test_what_is_no_evidence(files):
 def test_other_evidence_is_never_overwritten(folder):
     assert "other examples or settings" in refusal(f"{CERTIFY} --eps 0.3 --certificates kept")
     assert "another model" in refusal(f"{CERTIFY} --eps 0.2 --std 2 --certificates kept")
+    np.save("x.npy", X / 2)
+    assert "other examples" in refusal(f"{CERTIFY} --eps 0.2 --certificates kept")
     assert tl.audit(folder)
     Path("model.graph").write_text("mine")
-    assert "holds a model.graph" in refusal(f"{CERTIFY} --eps 0.2 --certificates .")
+    assert "holds a file model.graph" in refusal(f"{CERTIFY} --eps 0.2 --certificates .")
 
 
 @pytest.fixture

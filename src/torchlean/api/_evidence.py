@@ -12,20 +12,29 @@ from filelock import FileLock, Timeout
 
 from torchlean._allowed import COUNT, LIMIT, one_of
 from torchlean._errors import InputError, located
-from torchlean._files import FilePath, make_folder, read_bytes, write_artifact, write_bytes
+from torchlean._files import (
+    FilePath,
+    make_folder,
+    read_bytes,
+    replacing,
+    write_artifact,
+    write_bytes,
+)
 from torchlean._types import Array, Semantics
 from torchlean.api._classifier import examples, sizes_of
 from torchlean.api._property_file import numbers, restored_threat, spelled, stored_threat
 from torchlean.api._study import FINE_RADII, Example, Finding, Record, Study
 from torchlean.api._threats import Size
 from torchlean.checker._certificate import read_certificate
+from torchlean.data._loaders import load_npy
 from torchlean.formats._container import pack, unpack
 from torchlean.formats._graph_file import packed_graph, read_graph
 from torchlean.formats._json import json_line, parsed_json, read_object, stamp, write_json
 
 KIND, VERSION = "evidence", 1
 CLAIM, MODEL, RESULTS, SUMS = "claim.safetensors", "model.graph", "results.jsonl", "SHA256SUMS"
-FIRST_FILES = CLAIM, MODEL, RESULTS
+EXAMPLES = "examples.npy"
+FIRST_FILES = CLAIM, EXAMPLES, MODEL, RESULTS
 CERTIFICATES, COUNTEREXAMPLES = "certificates", "counterexamples"
 
 _VERDICTS = one_of(("unsat", "sat", "unknown", "timeout"))
@@ -47,9 +56,20 @@ class DataSet(Sequence[Example]):
 def _packed_claim(study: Study, data: DataSet) -> bytes:
     tables, header = stored_threat(study.threat)
     eps = spelled(data.sizes[0] if len(data.sizes) == 1 else data.sizes)
-    x = data.x.astype(data.x.dtype.newbyteorder("<"), copy=False)
-    header |= {"eps": eps, "semantics": study.semantics}
-    return pack(KIND, VERSION, tables | {"x": x, "y": data.labels}, header)
+    digest = hashlib.sha256(f"{data.x.dtype.str} {data.x.shape}".encode())
+    for example in data.x:
+        digest.update(example.tobytes())
+    header |= {"eps": eps, "semantics": study.semantics, "examples": digest.hexdigest()}
+    return pack(KIND, VERSION, tables | {"labels": data.labels}, header)
+
+
+def _write_examples(path: Path, x: Array) -> None:
+    """Straight from the array: a copy would be the largest thing in memory."""
+    try:
+        with replacing(path) as file:
+            np.save(file, x, allow_pickle=False)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from None
 
 
 def read_claim(folder: Path) -> tuple[Study, DataSet]:
@@ -57,7 +77,7 @@ def read_claim(folder: Path) -> tuple[Study, DataSet]:
     with located(folder / CLAIM):
         tables, header = unpack(KIND, VERSION, data)
         one_of(get_args(Semantics)).require("its semantics", header.get("semantics"))
-        x, labels = examples(*(tables.get(name, np.zeros(0)) for name in "xy"))
+        x, labels = examples(load_npy(folder / EXAMPLES), tables.get("labels", np.zeros(0)))
         threat = restored_threat(x.shape[1:], tables, header)
         sizes = sizes_of(threat, numbers("eps", header.get("eps")), len(labels))
     study = Study(read_graph(folder / MODEL), threat, cast(Semantics, header["semantics"]))
@@ -145,14 +165,17 @@ class Evidence:
         with located("the model"):
             wanted = {CLAIM: _packed_claim(study, data), MODEL: packed_graph(study.graph)}
         is_ours = (folder / CLAIM).exists()
-        for name in (CLAIM, MODEL) if is_ours else (MODEL, RESULTS, SUMS):
-            if (folder / name).exists() and read_bytes(folder / name) != wanted.get(name):
+        for name in (CLAIM, MODEL) if is_ours else (EXAMPLES, MODEL, RESULTS, SUMS):
+            if (folder / name).exists() and not (
+                is_ours and read_bytes(folder / name) == wanted[name]
+            ):
                 other = {CLAIM: "other examples or settings", MODEL: "another model"}
-                held = f"evidence about {other[name]}" if is_ours else f"a {name}"
+                held = f"evidence about {other[name]}" if is_ours else f"a file {name}"
                 raise InputError(f"{folder}: it already holds {held}; give another folder")
         for name, content in wanted.items():
             if not (folder / name).exists():
                 write_bytes(folder / name, content)
+        _write_examples(folder / EXAMPLES, data.x)
         lines = read_bytes(folder / RESULTS).split(b"\n") if (folder / RESULTS).exists() else [b""]
         for line in lines[:-1]:
             with suppress(InputError):  # it is done again

@@ -5,7 +5,9 @@ import re
 import warnings
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -24,10 +26,9 @@ _LIKE_A_NUMBER = re.compile(r"[-+−]?([.,]?\d[\d.,' ]*([eE][-+]?\d*)?%?|inf(ini
 
 def load_npy(path: FilePath, shape: Sequence[int | None] | None = None) -> Array:
     """A `.npy` file of finite numbers, in its own type. In `shape`, None allows any size."""
-    data = read_bytes(path)
-    with located(path):
+    with _opened(path) as file, located(path):
         try:
-            values = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+            values = np.lib.format.read_array(file, allow_pickle=False)
         except Exception:  # NumPy raises many kinds on a damaged header.
             raise InputError("not an .npy file of numbers, as numpy.save writes") from None
         if values.dtype.kind not in "biuf" or not values.size:
@@ -38,6 +39,17 @@ def load_npy(path: FilePath, shape: Sequence[int | None] | None = None) -> Array
         if not np.isfinite(values).all():
             raise InputError("it holds NaN or infinite values")
     return values
+
+
+def _opened(path: FilePath) -> BinaryIO:
+    """A plain file is read straight into its array, which halves the memory."""
+    with suppress(OSError, ValueError):  # `read_bytes` names the cause
+        if Path(path).is_file():
+            file = Path(path).open("rb")  # noqa: SIM115
+            if file.peek().startswith(np.lib.format.MAGIC_PREFIX):
+                return file
+            file.close()
+    return io.BytesIO(read_bytes(path))
 
 
 def _fits(found: Sequence[int], wanted: Sequence[int | None]) -> bool:
