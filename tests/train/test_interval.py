@@ -77,6 +77,9 @@ MODELS = {
     "quotient": Own(lambda h, x: x / (h.square() + 0.5)),
     "a choice made from the input": Own(lambda h, x: h.where(h > x, -2 * x)),
     "clamps": Own(lambda h, x: h.clamp(-0.2, 0.3) + x.minimum(0.5) - h.abs()),
+    "slopes of every sign": Own(lambda h, x: nn.functional.prelu(h, [-1, 0.2, 1, 3])),
+    "self-normalizing": Own(lambda h, x: nn.functional.selu(3 * h) + nn.functional.elu(h, -2)),
+    "hard and smooth gates": Own(lambda h, x: nn.functional.hardswish(4 * h) + nn.Mish()(h)),
     "layer norm": nn.Sequential(nn.LayerNorm(4, eps=0.1), mlp()),
     "softmax": nn.Sequential(mlp(), nn.Softmax(1)),
     "batch norm in evaluation": nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), mlp()).eval(),
@@ -230,7 +233,7 @@ def test_a_stated_direction_is_true(name):
     attributes = {"alpha": 1.0, "approximate": "none", "to": "float64"}
     for position in range(op.arity[0]):
         if direction := op.direction(position, attributes):
-            before = list(random.normal(size=(op.arity[0], 200)))
+            before = list(np.float32(random.normal(size=(op.arity[0], 200))))
             before[0] = before[0] > 0 if op.takes == "b" else before[0]
             after = [x + 0.1 if at == position else x for at, x in enumerate(before)]
             change = op.evaluate(after, attributes) - op.evaluate(before, attributes)

@@ -38,7 +38,7 @@ def prelu(input: Any, weight: Any) -> Tensor:
     problem = f"{slopes.numel()} slopes do not fit the channels of shape {list(x.shape)}"
     require("prelu", slopes.numel() in (1, channels), problem)
     slopes = slopes.reshape((-1, *[1] * (x.ndim - 2)) if x.ndim else ())
-    return x.where(x > 0, x * slopes)
+    return x._op("prelu", slopes)
 
 
 def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:

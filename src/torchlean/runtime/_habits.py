@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean.ops._recipes import tiled
 from torchlean.ops._shapes import normal_axis
 from torchlean.ops._value import Dims, Value, spread_sizes
 from torchlean.storage._scalars import BOOL, FLOAT32, FLOAT64, INT64
@@ -63,10 +64,7 @@ class Habits(Value):
         times = spread_sizes(counts)
         if len(times) < self.ndim or min(times, default=0) < 0:
             raise InputError(f"repeat: counts {list(times)} do not fit shape {list(self.shape)}")
-        pairs = list(zip(times, (1,) * (len(times) - self.ndim) + self.shape, strict=True))
-        spaced = self.reshape([n for _, size in pairs for n in (1, size)])
-        copies = spaced.expand([n for pair in pairs for n in pair])
-        return copies.reshape(list(map(math.prod, pairs)))
+        return tiled(self, times)
 
     def tril(self, diagonal: int = 0) -> Self:
         """Zeros above that diagonal of the last two axes."""
@@ -94,10 +92,7 @@ class Habits(Value):
         return self.min(dim, keepdim)
 
     def logsumexp(self, dim: Dims, keepdim: builtins.bool = False) -> Self:
-        largest = self._floating().max(dim, True).detach()
-        shift = largest.where(largest.abs() < math.inf, 0)
-        total: Self = (self - shift).exp().sum(dim, True).log() + shift
-        return total if keepdim else total.squeeze(self._axes(dim))
+        return self._floating()._reduced("logsumexp", dim, keepdim)
 
     def norm(self, p: Any = 2, dim: Dims = None, keepdim: builtins.bool = False) -> Self:
         """The p-norm of the elements, for a positive `p`, `inf` or "fro". At 0 its slope is 0."""

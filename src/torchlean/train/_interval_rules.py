@@ -56,6 +56,8 @@ def rule_for(operation: Operation) -> _Rule | None:
         return _on_a_curve
     if max(varying) < op.factors:
         return _product
+    if op.bounded_as in _MONOTONE_ON_EACH_SIDE and varying == (0,):
+        return _turning_at_zero
     return _OF_KIND.get(op.bounded_as)
 
 
@@ -156,8 +158,11 @@ def _choice(operation: Operation, varying: _Varying) -> Ends:
     return Ends(_hull(lowers).lower, _hull(uppers).upper)
 
 
+_MONOTONE_ON_EACH_SIDE = (
+    *(Kind.MAGNITUDE, Kind.LEAKY_RELU, Kind.PARAMETRIC_RELU, Kind.ELU),
+    *(Kind.FLOOR, Kind.NEAREST, Kind.QUANTIZE, Kind.DEQUANTIZE),
+)
 _OF_KIND: dict[Kind | None, _Rule] = {
-    **dict.fromkeys((Kind.MAGNITUDE, Kind.LEAKY_RELU, Kind.ELU), _turning_at_zero),
     Kind.QUOTIENT: _quotient,
     Kind.SOFTMAX: _softmax,
 }

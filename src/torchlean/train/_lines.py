@@ -32,6 +32,10 @@ def lines_around(operation: Operation, ends: Ends) -> tuple[Line, Line] | None:
         return _bent(_around_relu(point, ends), -1, 1)
     if op.bounded_as is Kind.LEAKY_RELU:
         return _bent(_around_relu(point, ends), use.attributes["alpha"], 1)
+    if op.bounded_as is Kind.PARAMETRIC_RELU and position == 0:
+        return _bent(_around_relu(point, ends), use.operands[1], 1)
+    if op.bounded_as is Kind.ELU:
+        return _around_curve(operation, ends, (0,))
     if op.bounded_as in (Kind.LARGER, Kind.SMALLER):
         limit = use.operands[1 - position]
         lines = _around_relu(point - limit, Ends(ends.lower - limit, ends.upper - limit))
@@ -53,11 +57,14 @@ def _around_relu(point: Tensor, ends: Ends) -> tuple[Line, Line]:
     return Line(side, side * point - value), above
 
 
-def _bent(relu: tuple[Line, Line], left: float, right: float) -> tuple[Line, Line]:
+def _bent(relu: tuple[Line, Line], left: Tensor | float, right: float) -> tuple[Line, Line]:
     """For left·x + (right − left)·relu(x)."""
     change = right - left
     one, other = (Line(line.slope * change + left, line.gap * change) for line in relu)
-    return (one, other) if change >= 0 else (other, one)
+    if not isinstance(change, Tensor):
+        return (one, other) if change >= 0 else (other, one)
+    masks = [change >= 0] * 2
+    return Line(*map(Tensor.where, one, masks, other)), Line(*map(Tensor.where, other, masks, one))
 
 
 def _around_curve(operation: Operation, ends: Ends, bends: tuple[float, ...]) -> tuple[Line, Line]:
