@@ -1,8 +1,31 @@
-import Spec
-
 /-! # The float32 contract: reference operations on finite numbers, and their bits -/
 
-namespace TorchLean
+namespace TorchLean.Binary32
+
+/-! ## Binary32 rounding -/
+
+/-- The least positive binary32 number. -/
+@[irreducible] def tiniest : Rat := 1 / 2 ^ 149
+
+/-- The greatest finite one. -/
+@[irreducible] def largest : Rat := (2 ^ 24 - 1) * 2 ^ 104
+
+/-- How many bits of a multiple of `tiniest` do not fit into 24. Subtraction stops at 0. -/
+def droppedBits (v : Rat) : Nat := (v.abs / tiniest).floor.toNat.log2 - 23
+
+/-- The distance between the binary32 numbers around `v`. -/
+def ulp (v : Rat) : Rat := 2 ^ droppedBits v * tiniest
+
+/-- The nearest integer; of two, the even one. -/
+def nearest (q : Rat) : Int :=
+  let n := (q + 1 / 2).floor
+  if n = q + 1 / 2 ∧ n % 2 = 1 then n - 1 else n
+
+/-- Rounding to nearest, ties to even, with subnormals. The exponent has no upper limit, so this
+is IEEE 754's result wherever it is at most `largest` in magnitude. -/
+def round (v : Rat) : Rat := nearest (v / ulp v) * ulp v
+
+/-! ## Operations -/
 
 inductive Operation
   | add (a b : Rat)
@@ -50,4 +73,4 @@ def decode (bits : Nat) : Option Rat :=
 
 def Operation.referenceBits (op : Operation) : Nat := encode op.unrounded
 
-end TorchLean
+end TorchLean.Binary32

@@ -1,52 +1,95 @@
-import Checker.Facts
+import Checker.Ball
+import Checker.Certificate
+import Checker.Link
 
 /-! # The backward pass
 
-A linear form is an array of coefficients, by slot. From the last node to the first, each
-coefficient is traded for the slot's line and its lower bound, until only constants are left.
+From the last node to the first, each node's weight is traded for weights on its operands, until
+only inputs are left.
 -/
 
 namespace TorchLean
 
-/-- Add `m` times these edges to a form. -/
-def scatter (m : Nat) : @& List Edge → Array Nat → Array Nat
-  | [], form => form
-  | e :: rest, form => scatter m rest (form.setIfInBounds e.slot (form[e.slot]! + m * e.weight))
+/-- Field by field, which touches no reference count. -/
+@[inline] def Plane.choose (first : Bool) (a b : Plane) : Plane :=
+  ⟨pick first a.p b.p, pick first a.q b.q, pick first a.loss b.loss, pick first a.scale b.scale⟩
 
-/-- Trade `c` times a slot for `m` times its line, and the rest for its lower bound. -/
-@[inline] def Fact.trade (f : Fact) (c m : Nat) (form : Array Nat) : Array Nat :=
-  let m := min m (c / f.line.divisor)
-  let form := scatter (c - m * f.line.divisor) f.floor form
-  if m = 0 then form else scatter m f.line.edges form
+/-- Add `m`, which is not negative, times a plane. -/
+@[inline] def Combination.addPlane (s : Combination) (m : Float) (op : Op) (plane : Plane) : Combination :=
+  (((s.reserve m plane.scale).bump m op.first plane.p).bump m op.second plane.q).pay (m *↑ plane.loss)
 
-/-- How much of `c` to pass through a line. No proof looks inside. -/
-@[inline] def portion (line : Line) (c s : Nat) (slopes : List Edge) : Nat :=
-  let slope := match slopes with
-    | hint :: _ => if hint.slot = s then hint.weight else line.slope
-    | [] => line.slope
-  if fullSlope ≤ slope then c else c / line.divisor / fullSlope * slope
+/-- How many of the first `count` hints are on nodes up to `i`. No proof looks inside. -/
+def Sparse.upTo (hints : @& Sparse) (i : @& Nat) : (count : Nat) → Nat
+  | 0 => 0
+  | k + 1 => if hints.nodes[k]! ≤ i then k + 1 else hints.upTo i k
 
-/-- Eliminate the first `n` nodes. The slopes come by falling slot. -/
-def eliminate (facts : @& Facts) (slopes : @& List Edge) : (n : Nat) → Array Nat → Array Nat
-  | 0, form => form
-  | i + 1, form =>
-    let plus := form[slot i]!
-    let minus := form[slot i true]!
-    if plus = minus then eliminate facts slopes i form else
-      let s := slot i (plus < minus)
-      let c := plus - minus + (minus - plus)
-      let slopes := slopes.dropWhile (s < ·.slot)
-      let f := facts.at s
-      eliminate facts slopes i (f.trade c (portion f.line c s slopes) form)
+@[inline] def Sparse.last (hints : Sparse) (i : Nat) : (count : Nat) → Float
+  | 0 => unknown
+  | k + 1 => if hints.nodes[k]! = i then hints.values.get! k else unknown
 
-/-- A lower bound of `objective`, a form on the first `n` nodes. Each multiplier's term is taken
-out of it and bounded by its slot's lower bound, which is how splits are used. -/
-def lowest (p : Precision) (facts : Facts) (n : Nat) (objective slopes multipliers : List Edge) :
-    Int :=
-  let multipliers := multipliers.filter fun e => slot 0 ≤ e.slot ∧ e.slot < slot n
-  let form := scatter 1 (objective ++ multipliers.map Edge.negated) (.replicate (slot n) 0)
-  let form := eliminate facts slopes n form
-  (multipliers.map fun e => e.weight * (facts.at e.slot).lower).sum
-    + ((form[0]! : Int) - form[1]!) * p.unit + ((form[2]! : Int) - form[3]!) * p.grain
+/-- Eliminate `count` nodes, down to node `first`. The combination is passed field by field, so that
+the loop allocates nothing. -/
+def eliminate (curves : @& Curves) (links : @& Array Link) (slopes : @& Sparse) (first : @& Nat)
+    (weights : FloatArray) (loss mass : Float) (steps hinted : Nat) : (count : Nat) → Combination
+  | 0 => ⟨weights, loss, mass, steps⟩
+  | k + 1 =>
+    let (s, i) := (Combination.mk weights loss mass steps, first + k)
+    if inside : i < links.size ∧ i < weights.size then
+      let c := weights.get! i
+      if isZero c then eliminate curves links slopes first weights loss mass steps hinted k else
+      match links[i] with
+      | .unknown | .given => s.pay unknown
+      | .one =>
+        let s := s.pay (-c)
+        eliminate curves links slopes first s.weights s.loss s.mass s.steps hinted k
+      | .row parts slack scale =>
+        let s := ((s.reserve c scale).pay (c.abs *↑ slack)).addParts c parts
+        eliminate curves links slopes first s.weights s.loss s.mass s.steps hinted k
+      | .planes op x y slack below above =>
+        let hinted := slopes.upTo i hinted
+        let hint := slopes.last i hinted
+        if known hint then
+          let s := s.addPlane c.abs op (op.plane curves x y slack (!(zero ≤ c)) hint)
+          eliminate curves links slopes first s.weights s.loss s.mass s.steps hinted k
+        else
+          let s := s.addPlane c.abs op (.choose (zero ≤ c) below above)
+          eliminate curves links slopes first s.weights s.loss s.mass s.steps hinted k
+    else s.pay unknown
+
+/-- Take a multiplier's term out, and bound it by its node's interval. That is how splits are used. -/
+def Combination.spend (s : Combination) (bounds : @& Bounds) (n : Nat) (multipliers : @& Sparse) :
+    Combination :=
+  multipliers.nodes.size.fold (init := s) fun k _ s =>
+    let (j, β) := (multipliers.nodes[k], multipliers.values.get! k)
+    if j < n then (s.addNode n β j (-one) (bounds.at j)).pay (-leastProduct β (bounds.at j)) else s
+
+/-- From a combination of the first `n` nodes to one of the `inputs`. -/
+def Combination.toInputs (s : Combination) (curves : Curves) (facts : Facts) (hints : Hints)
+    (inputs n : Nat) : Combination :=
+  if inputs ≤ n then
+    let s := s.spend facts.bounds n hints.multipliers
+    eliminate curves facts.links hints.slopes inputs s.weights s.loss s.mass s.steps
+      hints.slopes.nodes.size (n - inputs)
+  else s.pay unknown
+
+def Region.least (r : @& Region) (bounds : @& Bounds) (s : Combination) : Float :=
+  let inBox := s.least r.box.size bounds.at
+  match r.ball with
+  | some ball => if ball.centre.size = r.box.size then higher inBox (ball.least bounds s) else inBox
+  | none => inBox
+
+/-- Where the combination's quantity is at most 0 and its least value is `least`, input `j` is here. -/
+def Combination.clip (s : Combination) (bounds : Bounds) (least : Float) (j : Nat) : Interval :=
+  let w := s.weights.get! j
+  let furthest := Interval.point (leastProduct w (bounds.at j)) + -.point least
+  let edge := furthest * (Interval.point w).inv
+  -- Out to a 64th of the side, so that programs that round differently find the same box.
+  let onGrid (start stop edge : Float) :=
+    start + ((edge - start) / (stop - start) * 64).ceil * ((stop - start) / 64)
+  let ⟨low, high⟩ := bounds.at j
+  if !known least then .any
+  else if less zero w then ⟨unknown, greater edge.high (onGrid low high edge.high)⟩
+  else if less w zero then ⟨lesser edge.low (onGrid high low edge.low), unknown⟩
+  else .any
 
 end TorchLean

@@ -2,10 +2,14 @@
 
 namespace TorchLean
 
+/-- Numbers on some nodes or places, which are in rising order. -/
+structure Sparse where
+  nodes : Array Nat := #[]
+  values : FloatArray := .empty
+
 structure Hints where
-  /-- ReLU nodes in falling order, with slopes in units of 2⁻²⁴. -/
-  slopes : List (Nat × Nat) := []
-  multipliers : List (Nat × Rat) := []
+  slopes : Sparse := {}
+  multipliers : Sparse := {}
 
 /-- A bound of a node to tighten. -/
 structure Side where
@@ -15,32 +19,53 @@ structure Side where
 
 structure Refutation where
   clause : Nat
-  /-- Of the clause's constraints, in order. -/
-  weights : List Rat
+  /-- On the clause's constraints, by their places. -/
+  weights : Sparse
   hints : Hints := {}
+  /-- If it refutes nothing, it may still shrink the box. -/
+  clips : Bool := false
 
 /-- What to do in one case of a proof. -/
 structure Visit where
-  /-- Bound anew every argument of a ReLU that may have either sign. -/
-  tighten : Bool := false
+  /-- Bound anew every argument whose width loosens a relaxation. -/
+  backward : Bool := false
+  /-- Only those that the constraints depend on. -/
+  inCone : Bool := false
+  forward : Bool := false
+  /-- Keep the intervals and the envelopes that are known. -/
+  inherited : Bool := false
+  /-- Try strict constraints against the intervals, in exact arithmetic. -/
+  exact : Bool := false
   sides : List Side := []
-  refutations : List Refutation := []
+  /-- In the order of their clauses. -/
+  refutations : Array Refutation := #[]
+
+def Visit.idle (visit : Visit) : Bool :=
+  visit.inherited && !visit.backward && visit.sides.isEmpty && visit.refutations.isEmpty
+
+inductive Cut
+  | value (node : Nat) (point : Float)
+  /-- The first half gets the clauses whose number is below this. -/
+  | clauses (count : Nat)
 
 inductive Tree
   | leaf (visit : Visit)
-  | split (visit : Visit) (node : Nat) (point : Rat) (below above : Tree)
+  | split (visit : Visit) (cut : Cut) (size : Nat) (below above : Tree)
+
+/-- The number of its cases. -/
+def Tree.size : Tree → Nat
+  | leaf _ => 1
+  | split _ _ size _ _ => size
 
 /-- Consecutive nodes that are bounded together. -/
 structure Layer where
   first : Nat
   size : Nat
-  /-- ReLUs read it, and a backward pass may improve its bounds. -/
-  worthTightening : Bool
+  /-- Nonlinear ops read it, and a backward pass may improve its bounds. -/
+  worthTightening : Bool := false
 
 structure Certificate where
   layers : List Layer
-  /-- For a node `max a b`, the node `relu (b - a)`. -/
-  excess : Nat → Nat := id
   /-- One for each region. -/
   trees : List Tree
 

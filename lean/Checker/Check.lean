@@ -1,121 +1,108 @@
-import Checker.Backward
-import Checker.Certificate
-import Checker.Step
+import Checker.Clause
 
 /-! # Replaying a certificate -/
 
 namespace TorchLean
 
-/-- `lowest`, with a certificate's hints. -/
-def Hints.lowest (hints : Hints) (p : Precision) (facts : Facts) (n : Nat) (objective : List Edge) :
-    Int :=
-  TorchLean.lowest p facts n objective
-    (hints.slopes.map fun (node, weight) => { slot := slot node, weight })
-    (hints.multipliers.map fun (node, β) =>
-      { slot := slot node (β < 0), weight := (β.abs * p.objective).floor.toNat })
-
-/-- A slot's lower bound from a backward pass over the first `n` nodes. -/
-def Side.bound (side : Side) (p : Precision) (facts : Facts) (n : Nat) : Option (Nat × Int) :=
-  let s := slot side.node side.upper
-  if side.node < n ∧ 0 < p.objective then
-    some (s, side.hints.lowest p facts n [{ slot := s, weight := p.objective }] / p.objective)
-  else none
-
-def Facts.tighten (facts : Facts) (p : Precision) (n : Nat) (sides : List Side) : Facts :=
-  (sides.filterMap (·.bound p facts n)).foldl (fun facts (s, lower) => facts.narrow p s lower) facts
-
-def Layer.nodes (layer : Layer) : List Nat := List.range' layer.first layer.size
-
-/-- Both bounds of each node that may have either sign. No proof looks inside. -/
-def Layer.loose (layer : Layer) (facts : Facts) : List Side :=
-  let mixed i := 0 < (facts.at (slot i)).loss && 0 < (facts.at (slot i true)).loss
-  (layer.nodes.filter mixed).flatMap fun i => [⟨i, false, {}⟩, ⟨i, true, {}⟩]
-
-/-- Bound each layer in turn. -/
-def Visit.sweep (visit : Visit) (p : Precision) (steps : Array Step) (layers : List Layer)
-    (facts : Facts) : Facts :=
-  layers.foldl (init := facts) fun facts layer =>
-    let n := min (layer.first + layer.size) steps.size
-    let facts := layer.nodes.foldl (·.refresh p steps (prune := visit.tighten)) facts
-    let loose := if visit.tighten && layer.worthTightening then layer.loose facts else []
-    let claimed := visit.sides.filter fun side => layer.first ≤ side.node && side.node < n
-    (facts.tighten p n loose).tighten p n claimed
-
-def Constraint.estimate (c : Constraint) (p : Precision) (facts : Facts) : Estimate :=
-  ((Row.of p c.terms false).estimates p facts).1
-
-/-- The intervals alone exclude it. A backward pass could not show that `relu x < 0` fails. -/
-def Constraint.excluded (c : Constraint) (p : Precision) (facts : Facts) : Bool :=
-  c.strict && 0 ≤ (c.estimate p facts).lower
-
-/-- A form that is at most 0 wherever the constraint is met. -/
-def Constraint.weighted (c : Constraint) (p : Precision) (facts : Facts) (weight : Rat) :
-    List Edge :=
-  let line := (c.estimate p facts).line
-  let m := (weight * p.objective).floor.toNat / line.divisor
-  line.edges.map fun e => { e with weight := m * e.weight }
-
-def Refutation.refutes (r : Refutation) (p : Precision) (facts : Facts) (n : Nat)
-    (clause : List Constraint) : Bool :=
-  0 < r.hints.lowest p facts n ((clause.zip r.weights).flatMap fun (c, w) => c.weighted p facts w)
-
 /-- A case of a proof: what is known in it, and what is still to be shown. -/
 structure Case where
   facts : Facts
-  /-- With their numbers. -/
-  clauses : List (List Constraint × Nat)
-  finite : Bool
+  clauses : List Clause
+  /-- Every node is. -/
+  safe : Bool
+  /-- As in `Sweep`. -/
+  stale : Nat
 
-def Case.after (case : Case) (p : Precision) (steps : Array Step) (layers : List Layer)
-    (visit : Visit) : Case :=
-  let facts := visit.sweep p steps layers case.facts
-  { facts
-    clauses := case.clauses.filter fun (clause, number) =>
-      !visit.refutations.any fun r => r.clause == number && r.refutes p facts steps.size clause
-    finite := case.finite || steps.all (·.staysFinite p facts) }
+def Case.narrow (case : Case) (i : Nat) (a : Interval) : Case :=
+  { case with facts := case.facts.narrow i a, stale := min case.stale i }
 
-def Case.closed (case : Case) (p : Precision) (n : Nat) : Bool :=
-  case.finite && case.clauses.all (·.1.any (·.excluded p case.facts)) || case.facts.crossed n
+def Case.within (case : Case) (box : Box) : Case :=
+  box.size.fold (fun j _ case => case.narrow j box[j]) case
 
-def Case.narrow (case : Case) (p : Precision) (s : Nat) (lower : Int) : Case :=
-  { case with facts := case.facts.narrow p s lower }
+def Case.half (case : Case) (later : Bool) : Cut → Case
+  | .value i point => case.narrow i (if later then ⟨point, unknown⟩ else ⟨unknown, point⟩)
+  | .clauses count => { case with clauses := case.clauses.filter fun c => later == decide (count ≤ c.number) }
 
-def Tree.closes (p : Precision) (steps : Array Step) (layers : List Layer) (case : Case) :
-    Tree → Bool
-  | leaf visit => (case.after p steps layers visit).closed p steps.size
-  | split visit node point below above =>
-    let case := case.after p steps layers visit
-    let cut := (p.unit * point).floor
-    case.closed p steps.size ||
-      below.closes p steps layers (case.narrow p (slot node true) (-cut)) &&
-      above.closes p steps layers (case.narrow p (slot node) cut)
+def Case.after (case : Case) (ctx : Context) (visit : Visit) : Case :=
+  let ⟨facts, clauses, safe, stale⟩ := case
+  let n := ctx.network.size
+  let ⟨facts, _, stale⟩ := visit.sweep ctx facts stale
+  let safe := safe || n ≤ facts.links.size && facts.links.all (·.isKnown)
+  let blank := zeros n
+  let cost := if visit.refutations.isEmpty then 0 else ctx.layers.foldl (fun _ layer => layer.2) 0
+  let left := (mapInParallel cost (items := clauses)
+    fun clause => (visit.confine ctx facts blank clause).map (clause, ·)).filterMap id
+  let case : Case := ⟨facts, left.map (·.1), safe, if visit.inherited then stale else n⟩
+  -- A run that overflows need not meet any clause, so it could be clipped away.
+  if safe then case.within (hullOf (left.map (·.2))) else case
 
-def Claim.steps (claim : Claim) (p : Precision) (excess : Nat → Nat) : Array Step :=
-  claim.network.mapIdx fun i => .of p claim.arithmetic (excess i)
+/-- Before a split. -/
+def Case.before (case : Case) (ctx : Context) (visit : Visit) : Case :=
+  if visit.idle then case else case.after ctx visit
 
-def Claim.admissible (claim : Claim) (excess : Nat → Nat) : Bool :=
-  claim.network.toList.zipIdx.all (fun (node, i) => node.admissible claim.network i (excess i)) &&
-  claim.regions.all (·.clauses.all (·.all (TorchLean.admissible claim.network.size ·.terms)))
+def Case.closed (case : Case) : Bool := case.safe && case.clauses.isEmpty || case.facts.bounds.crossed
 
-def checkAt (p : Precision) (claim : Claim) (certificate : Certificate) : Bool :=
-  let steps := claim.steps p certificate.excess
-  claim.admissible certificate.excess && claim.regions.length = certificate.trees.length &&
-  (claim.regions.zip certificate.trees).all fun (region, tree) =>
-    tree.closes p steps certificate.layers
-      { facts := .initial p claim.network steps region, clauses := region.clauses.zipIdx
-        finite := false }
+/-- For a second attempt, with lines that are closer to their curves. -/
+def Context.finer (ctx : Context) : Context :=
+  { ctx with curves.tolerance := 4e-12, thorough := true }
 
-/-- Nearly every number fits into a machine word. -/
-def fast : Precision :=
-  { unit := 2 ^ 28, grain := 2 ^ 12, weight := 2 ^ 29, objective := 2 ^ 52, unit_pos := by decide }
+def Tree.closes (ctx : Context) (case : Case) : Tree → Bool
+  | leaf visit =>
+    let case := case.after ctx visit
+    case.closed || (case.after ctx.finer { visit with inherited := false, exact := true }).closed
+  | split visit cut _ below above =>
+    let case := case.before ctx visit
+    !visit.idle && case.closed ||
+      below.closes ctx (case.half false cut) && above.closes ctx (case.half true cut)
 
-/-- For narrow margins, and for values far from 1. -/
-def fine : Precision :=
-  { unit := 2 ^ 160, grain := 1, weight := 2 ^ 160, objective := 2 ^ 320
-    unit_pos := Nat.two_pow_pos _ }
+/-- Say on standard error that this many more cases are done. -/
+@[inline] def report (cases : Nat) (result : Bool) : Bool := dbgTrace (toString cases) fun _ => result
+
+/-- Each subtree of at most `grain` cases is one task, and only one that fails is tried again. -/
+def Tree.task (ctx : Context) (grain : Nat) (case : Unit → Case) (tree : Tree) : Task Bool :=
+  let whole _ := Task.spawn fun _ => report tree.size <|
+    tree.closes ctx (case ()) || !ctx.curves.table.isEmpty && tree.closes ctx.finer (case ())
+  match tree with
+  | leaf _ => whole ()
+  | split visit cut size below above =>
+    if size ≤ grain then whole () else
+      (Task.spawn fun _ => (case ()).before ctx visit).bind fun case =>
+        if case.closed then .pure (report size true) else
+          bothTrue (below.task ctx grain fun _ => case.half false cut)
+            (above.task ctx grain fun _ => case.half true cut)
+
+def Case.root (network : Array Node) (r : Region) : Case :=
+  let case : Case :=
+    { facts := ⟨.replicate network.size .any, network.map fun | .input => .given | _ => .unknown⟩
+      clauses := r.clauses.zipIdx.map fun (clause, number) => ⟨number, clause.map (·.row)⟩
+      safe := false, stale := 0 }
+  case.within (r.box.map fun (low, high) => ⟨low, high⟩)
+
+def Curves.of (network : Array Node) : Curves :=
+  let used := network.foldl (init := []) fun used node =>
+    match node with
+    | .op _ (.curve f _) => if used.contains f then used else f :: used
+    | _ => used
+  ⟨used.map fun f => ⟨(f, f.bands), rfl⟩, 1e-9⟩
+
+/-- Each with the number of terms up to its end. No proof looks inside. -/
+def costs (network : Array Node) (layers : List Layer) : List (Layer × Nat) :=
+  let terms i := match network.getD i .input with
+    | .sum _ _ parts => parts.foldl (· + ·.offsets.size) 8
+    | _ => 8
+  List.reverse <| layers.foldl (init := []) fun found layer =>
+    (layer, layer.size.fold (fun k _ total => total + terms (layer.first + k)) (found.head?.elim 0 (·.2))) :: found
 
 /-- The function that the executable calls. -/
 def check (claim : Claim) (certificate : Certificate) : Bool :=
-  checkAt fast claim certificate || checkAt fine claim certificate
+  let network := claim.network
+  let shared : Context :=
+    { network, region := ⟨#[], none, []⟩, curves := .of network, layers := costs network certificate.layers
+      readers := readers network, cone := ⟨fun _ => claim.cone⟩ }
+  let grain := certificate.trees.foldl (· + ·.size) 0 / 64
+  network.size.all (fun i _ => network[i].admissible i) &&
+  claim.regions.length = certificate.trees.length &&
+  ((claim.regions.zip certificate.trees).map fun (region, tree) =>
+    tree.task { shared with region } grain fun _ => .root network region).all (·.get)
 
 end TorchLean

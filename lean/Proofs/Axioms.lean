@@ -1,5 +1,6 @@
 import Proofs.Contract
-import Proofs.Example
+import Proofs.Examples
+import Proofs.Forms
 
 /-! # The build fails unless the theorems rest on Lean's three standard axioms alone -/
 
@@ -8,19 +9,13 @@ namespace TorchLean
 /-- info: 'TorchLean.check_sound' depends on axioms: [propext, Classical.choice, Quot.sound] -/
 #guard_msgs in #print axioms check_sound
 
-/-- info: 'TorchLean.native_half_ulp' depends on axioms: [propext, Classical.choice, Quot.sound] -/
-#guard_msgs in #print axioms native_half_ulp
+/-- info: 'TorchLean.Binary32.native_half_ulp' depends on axioms: [propext, Classical.choice, Quot.sound] -/
+#guard_msgs (whitespace := lax) in #print axioms Binary32.native_half_ulp
 
-/-- info: 'TorchLean.Example.exact_output_is_above_half' depends on axioms:
-[propext, Classical.choice, Quot.sound] -/
-#guard_msgs (whitespace := lax) in #print axioms Example.exact_output_is_above_half
+/-- info: 'TorchLean.Binary32.Sum.covered' depends on axioms: [propext, Classical.choice, Quot.sound] -/
+#guard_msgs (whitespace := lax) in #print axioms Binary32.Sum.covered
 
-/-- info: 'TorchLean.Example.float32_output_is_near' depends on axioms:
-[propext, Classical.choice, Quot.sound] -/
-#guard_msgs (whitespace := lax) in #print axioms Example.float32_output_is_near
-
-/-- info: 'TorchLean.Example.float32_claim_is_rejected' depends on axioms:
-[propext, Classical.choice, Quot.sound] -/
-#guard_msgs (whitespace := lax) in #print axioms Example.float32_claim_is_rejected
+/-- info: 'TorchLean.Example.nothing_false_is_accepted' depends on axioms: [propext, Classical.choice, Quot.sound] -/
+#guard_msgs (whitespace := lax) in #print axioms Example.nothing_false_is_accepted
 
 end TorchLean

@@ -1,130 +1,130 @@
 import Checker.Backward
-import Proofs.Facts
+import Proofs.Ball
+import Proofs.Link
 
-/-! # The backward pass gives a lower bound, whatever the hints -/
+/-! # The backward pass gives lower bounds -/
 
 namespace TorchLean
 
-variable {p : Precision} {z : Nat → Rat} {facts : Facts} {n : Nat}
+variable {K : Type} [OrderedField K] {z : Nat → K} {n : Nat} {s : Combination} {v : K} {curves : Curves}
+  {network : Array Node} {facts : Facts} {bounds : Bounds}
 
-/-- The value of a form's first slots. -/
-def formValue (x : Nat → Rat) (form : Array Nat) : Nat → Rat
-  | 0 => 0
-  | s + 1 => formValue x form s + form[s]! * x s
+theorem Above.scaled {x : Float} {p : K} (h : Above x p) (c : Float) : Above (c.abs *↑ x) (TorchLean.abs ⟦c⟧ * p) :=
+  fun finite => by
+    have product := Above.product (K := K) c.abs x finite
+    rw [ofFloat_abs] at product
+    exact le_trans (scale_le (abs_nonneg _) (h (mulUp_finite K finite).2)) product
 
-theorem formValue_add {x} {form : Array Nat} {s c : Nat} (inside : s < form.size) (top : Nat) :
-    formValue x (form.setIfInBounds s (form[s]! + c)) top =
-      formValue x form top + if s < top then c * x s else 0 := by
-  induction top with
-  | zero => grind [formValue]
-  | succ t ih =>
-    have : (form.setIfInBounds s (form[s]! + c))[t]! =
-        if s = t then form[s]! + c else form[t]! := by
-      grind
-    simp only [formValue, ih, this]
-    split <;> split <;> (try push_cast) <;> grind
+namespace Combination.Holds
 
-theorem formValue_zero {x} (size top : Nat) : formValue x (.replicate size 0) top = 0 := by
-  induction top with
-  | zero => rfl
-  | succ t ih =>
-    have : (Array.replicate size 0)[t]! = 0 := by by_cases t < size <;> simp [*]
-    simp [formValue, ih, this, Rat.add_zero]
+theorem addPlane {c : Float} {op : Op} {plane : Plane} {y : K} (h : c.isFinite → s.Holds z n 0 v)
+    (earlier : op.first < n ∧ op.second < n) (holds : plane.Holds (z op.first) (z op.second) y) :
+    (s.addPlane c.abs op plane).Holds z n 0 (v + abs ⟦c⟧ * y) := by
+  have reserved := reserve (c := c.abs) (fun finite => h (finite_abs ▸ finite)) holds.2
+  rw [Lean.Grind.Semiring.left_distrib] at reserved
+  have first := reserved.bump (mul_nonneg (heft_nonneg _) (termScale_cap .any _).2) earlier.1
+  rw [← Lean.Grind.Semiring.add_zero (heft _ * _)] at first
+  exact (first.bump (le_refl _) earlier.2).pay ((holds.1.scaled c).mono
+    (by rw [ofFloat_abs]; clear first reserved h; grind))
 
-@[simp] theorem size_scatter {m edges form} : (scatter m edges form).size = form.size := by
-  induction edges generalizing form <;> simp [scatter, *]
+theorem addLinear {c slack scale : Float} {parts} (h : c.isFinite → s.Holds z n 0 v)
+    (holds : (Link.row parts slack scale).Holds z n) :
+    (((s.reserve c scale).pay (c.abs *↑ slack)).addParts c parts).Holds z n 0 (v + ⟦c⟧ * z n) := by
+  have ⟨fits, near, cap⟩ := holds
+  have := (abs_bounds (⟦c⟧ * (z n - exactSum z (parts.flatMap Part.terms)))).1
+  rw [abs_mul] at this
+  exact (((reserve h ⟨cap, scaleOf_nonneg z _⟩).pay
+    (v' := v + ⟦c⟧ * (z n - exactSum z (parts.flatMap Part.terms)))
+    ((near.scaled c).mono (by clear h fits; grind))).addParts fits).mono (le_refl _) (by clear h fits; grind)
 
-theorem formValue_scatter {m : Nat} {edges v} {form : Array Nat} (h : AtMost p z n edges v)
-    (size : slot n ≤ form.size) :
-    formValue (p.value z) (scatter m edges form) (slot n) ≤
-      formValue (p.value z) form (slot n) + m * v := by
-  induction edges generalizing form v with
-  | nil =>
-    have := scale_le m (a := 0) h.2
-    rw [scatter]; grind
-  | cons e rest ih =>
-    have inside := h.1 e (by simp)
-    refine Rat.le_trans (ih (v := v - e.weight * p.value z e.slot) (by grind [AtMost, sumOf])
-      (by simpa)) ?_
-    rw [formValue_add (by omega)]
-    push_cast; grind
-
-@[simp] theorem size_trade {f : Fact} {c m form} : (f.trade c m form).size = form.size := by
-  simp only [Fact.trade]; split <;> simp
-
-theorem formValue_trade {e : Estimate} {c m : Nat} {v} {form : Array Nat} (h : e.Holds p z n v)
-    (size : slot n ≤ form.size) :
-    formValue (p.value z) ((Fact.of p e).trade c m form) (slot n) ≤
-      formValue (p.value z) form (slot n) + c * v := by
-  generalize hf : Fact.of p e = f
-  have ⟨line, floor⟩ : f.line = e.line ∧ f.floor = plusConstant p e.pivot [] := hf ▸ ⟨rfl, rfl⟩
-  simp only [Fact.trade, line, floor]
-  have fits : min m (c / e.line.divisor) * e.line.divisor ≤ c :=
-    Nat.le_trans (Nat.mul_le_mul_right _ (Nat.min_le_right ..)) (Nat.div_mul_le_self ..)
-  generalize min m (c / e.line.divisor) = m at *
-  have pivot := int_le (show e.pivot ≤ e.lower by unfold Estimate.pivot; omega)
-  have floor := formValue_scatter (m := c - m * e.line.divisor) (v := v)
-    ((AtMost.nil.plusConstant e.pivot).mono (p := p) (z := z) (Nat.le_refl n) (by grind [h.1])) size
-  rw [natCast_sub fits] at floor
-  split
-  · subst m; simpa [Rat.sub_eq_add_neg, Rat.add_zero] using floor
-  · refine Rat.le_trans (formValue_scatter h.2 (by simpa)) ?_
-    push_cast at floor; grind
-
-theorem formValue_eliminate {slopes} {form : Array Nat} (h : facts.Hold p z n)
-    (size : slot n ≤ form.size) :
-    formValue (p.value z) (eliminate facts slopes n form) 4 ≤
-      formValue (p.value z) form (slot n) := by
-  induction n generalizing slopes form with
-  | zero => exact Rat.le_refl
-  | succ i ih =>
-    have smaller : slot i ≤ form.size := by grind [slot_cases]
-    have earlier := h.mono (Nat.le_succ i)
-    have last : formValue (p.value z) form (slot (i + 1)) = formValue (p.value z) form (slot i) +
-        form[slot i]! * p.value z (slot i) + form[slot i true]! * p.value z (slot i true) := by
-      rw [show slot (i + 1) = slot i + 2 by grind [slot_cases]]; rfl
-    simp only [eliminate, last, value_plus, value_minus]
-    generalize form[slot i]! = plus, form[slot i true]! = minus
+theorem eliminate {slopes first hinted count} (hold : facts.Hold network z) (h : s.Holds z (first + count) 0 v) :
+    (eliminate curves facts.links slopes first s.weights s.loss s.mass s.steps hinted count).Holds z first 0 v := by
+  induction count generalizing s hinted with
+  | zero => exact h
+  | succ k ih =>
+    simp only [TorchLean.eliminate]; split
+    case isFalse => exact unknown
+    rename_i inside
+    have taken := take (n := first + k) h inside.2
+    have holds := (hold.links _ inside.1).1
+    generalize s.weights.get! (first + k) = c at taken ⊢
+    have next {t : Combination} {hinted} {y : K} (h : t.Holds z (first + k) 0 (v - ⟦c⟧ * z (first + k) + y))
+        (same : y = ⟦c⟧ * z (first + k)) :=
+      ih (hinted := hinted) (h.mono (le_refl _) (by clear ih taken; grind))
     split
-    · exact Rat.le_trans (ih earlier smaller) (by subst plus; grind)
-    · have ⟨e, same, holds⟩ := h i (by omega) (plus < minus)
-      refine Rat.le_trans (ih earlier (by simpa)) ?_
-      rw [same]
-      refine Rat.le_trans (formValue_trade holds smaller) ?_
-      by_cases less : plus < minus
-      · rw [show plus - minus + (minus - plus) = minus - plus by omega, natCast_sub (by omega)]
-        simp only [less, decide_true, value_minus]; grind
-      · rw [show plus - minus + (minus - plus) = plus - minus by omega, natCast_sub (by omega)]
-        simp only [less, decide_false, value_plus]; grind
+    · rename_i none
+      have ⟨finite, nothing⟩ := isZero_spec K none
+      exact ih ((taken finite).mono (le_refl _) (by rw [nothing]; clear ih taken next; grind))
+    split <;> rename_i link <;> rw [link] at holds
+    · exact unknown
+    · exact unknown
+    · refine next (t := s.pay (-c)) (y := ⟦c⟧) (fun sane => ?_)
+        (by rw [show z _ = 1 from holds, Lean.Grind.Semiring.mul_one])
+      exact (taken (finite_neg ▸ (addUp_finite sane.2.1).2)).pay
+        ((Below.self c).neg.mono (by clear ih taken next sane link; grind)) sane
+    · exact next (addLinear taken holds) rfl
+    have ⟨earlier, low, high, hx, hy, _, gives, near⟩ := holds
+    have same : abs ⟦c⟧ * signed (!decide (zero ≤ c)) (z (first + k)) = ⟦c⟧ * z (first + k) := by
+      have sign := sign_spec (K := K) c
+      generalize abs (⟦c⟧ : K) = m at sign; rw [sign]; clear ih taken next holds low high sign link
+      by_cases positive : zero ≤ c <;> simp [positive, signed]; grind
+    split
+    · exact next (addPlane taken earlier (Op.plane_holds hx hy gives near)) same
+    · refine next (addPlane taken earlier ?_) same
+      cases decide (zero ≤ c)
+      · exact high
+      · exact low
 
-theorem lowest_sound {objective v} (h : facts.Hold p z n) (bound : AtMost p z n objective v)
-    (slopes multipliers : List Edge) : lowest p facts n objective slopes multipliers ≤ v := by
-  simp only [lowest]
-  generalize hm : multipliers.filter _ = used
-  have known : ∀ e ∈ used, Known n e.slot := by grind [Known]
-  have spent : ((used.map fun e => e.weight * (facts.at e.slot).lower).sum : Int) ≤
-      p.eval z used := by
-    clear hm
-    induction used with
-    | nil => exact Rat.le_refl
-    | cons e rest ih =>
-      have := scale_le e.weight (h.lower (known e (by simp)))
-      have := ih (by grind)
-      simp only [List.map, List.sum_cons, sumOf]; push_cast; grind
-  have whole : AtMost p z n (objective ++ used.map Edge.negated) (v - p.eval z used) := by
-    refine ⟨fun e he => ?_, by have := bound.2; simp only [sumOf_append, eval_negated]; grind⟩
-    rcases List.mem_append.1 he with he | he
-    · exact bound.1 e he
-    · obtain ⟨e, member, rfl⟩ := List.mem_map.1 he
-      exact (known e member).flip.2
-  have start := formValue_scatter (m := 1) (form := .replicate (slot n) 0) whole (by simp)
-  have finish := Rat.le_trans (formValue_eliminate (slopes := slopes) h (by simp)) start
-  generalize eliminate .. = form at *
-  rw [formValue_zero] at finish
-  have constants : formValue (p.value z) form 4 = 0 + form[0]! * (p.unit : Rat) +
-      form[1]! * -(p.unit : Rat) + form[2]! * (p.grain : Rat) + form[3]! * -(p.grain : Rat) := rfl
-  generalize form[0]! = a, form[1]! = b, form[2]! = c, form[3]! = d at *
-  clear known hm whole start
-  push_cast; grind
+theorem spend {multipliers} (hold : bounds.Hold z) (h : s.Holds z n 0 v) :
+    (s.spend bounds n multipliers).Holds z n 0 v :=
+  fold_invariant (P := (Holds · z n 0 v)) h fun k _ s h => by
+    dsimp only; split
+    · exact (h.addNode (hold.at _)).pay (((hold.at _).leastProduct _).neg.mono
+        (by rw [ofFloat_neg, ofFloat_one]; grind))
+    · exact h
+
+theorem toInputs {hints inputs} (hold : facts.Hold network z) (h : s.Holds z n 0 v) :
+    (s.toInputs curves facts hints inputs n).Holds z inputs 0 v := by
+  unfold Combination.toInputs; split
+  · rename_i order; exact eliminate hold (by rw [Nat.add_sub_cancel' order]; exact h.spend hold.bounds)
+  · exact unknown
+
+theorem inRegion {r : Region} (h : s.Holds z r.box.size 0 v) (inside : r.Contains z) (hold : bounds.Hold z) :
+    Below (r.least bounds s) v := by
+  have inBox := h.least hold.at
+  simp only [Region.least]; split
+  case h_2 => exact inBox
+  rename_i ball found; split
+  · rename_i size; exact inBox.higher (ball.least_below (inside.2 _ found) hold (size ▸ h))
+  · exact inBox
+
+theorem clip {j : Nat} (h : s.Holds z n 0 0) (hold : bounds.Hold z) (inside : j < n) :
+    (s.clip bounds (s.least n bounds.at) j).Has (z j) := by
+  simp only [Combination.clip, known_eq]; split
+  · exact .any
+  rename_i finite
+  have gap := (h.gaps hold.at (by simpa using finite)).2 j inside
+  clear finite
+  generalize s.least n bounds.at = least, s.weights.get! j = w at gap ⊢
+  have edge := ((Interval.Has.point (K := K) (leastProduct w (bounds.at j))).add (Interval.Has.point least).neg).mul
+    (Interval.Has.point w).inv
+  have cancel := Lean.Grind.Field.mul_inv_cancel (a := (⟦w⟧ : K))
+  have moved : ⟦w⟧ * z j ≤ ⟦leastProduct w (bounds.at j)⟧ + -⟦least⟧ := by clear edge cancel; grind
+  generalize (⟦leastProduct w (bounds.at j)⟧ + -⟦least⟧ : K) = furthest at edge moved
+  have back (nonzero : (⟦w⟧ : K) ≠ 0) : ⟦w⟧ * z j * ⟦w⟧⁻¹ = z j := by
+    have := cancel nonzero; generalize (⟦w⟧⁻¹ : K) = inverse at this; clear edge cancel gap moved; grind
+  split
+  · rename_i sign
+    have pos := less_lt (K := K) sign .zero (.self w)
+    exact ⟨.unknown, (edge.2.mono (back (Std.ne_of_lt pos).symm ▸
+      le_scale moved (Std.le_of_lt (Lean.Grind.Field.IsOrdered.inv_pos_iff.2 pos)))).greater_left⟩
+  split
+  · rename_i sign
+    have neg := less_lt (K := K) sign (.self w) .zero
+    exact ⟨(edge.1.mono (back (Std.ne_of_lt neg) ▸ Lean.Grind.OrderedRing.mul_le_mul_of_nonpos_right moved
+      (Std.le_of_lt (Lean.Grind.Field.IsOrdered.inv_neg_iff.2 neg)))).lesser_left, .unknown⟩
+  · exact .any
+
+end Combination.Holds
 
 end TorchLean

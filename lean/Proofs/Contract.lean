@@ -1,9 +1,8 @@
-import Contract
 import Proofs.Rounding
 
 /-! # The half-ulp bound of the reference, and of whatever has its bits -/
 
-namespace TorchLean
+namespace TorchLean.Binary32
 
 theorem square_le {a b : Rat} (ha : 0 ≤ a) (h : a ≤ b) : a * a ≤ b * b :=
   Rat.le_trans (Rat.mul_le_mul_of_nonneg_left h ha)
@@ -126,4 +125,4 @@ theorem native_half_ulp (op : Operation) (defined : op.Defined) (bits : Nat) (r 
     op.WithinHalfUlp r :=
   decode_encode (same ▸ finite) ▸ reference_half_ulp op defined
 
-end TorchLean
+end TorchLean.Binary32

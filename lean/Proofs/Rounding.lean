@@ -1,9 +1,9 @@
-import Spec
-import Proofs.Basic
+import Contract
+import Proofs.Rational
 
 /-! # What rounding does to a number -/
 
-namespace TorchLean
+namespace TorchLean.Binary32
 
 theorem tiniest_eq : tiniest * (2 ^ 149 : Nat) = 1 := by decide +kernel
 
@@ -123,4 +123,4 @@ theorem round_float (m : Int) (s : Nat) (h : m.natAbs ≤ 2 ^ 24) :
   have := round_float _ (droppedBits v) (significand_bounds v)
   rwa [← ulp_eq] at this
 
-end TorchLean
+end TorchLean.Binary32

@@ -1,7 +1,7 @@
-/-! Appended to Spec.lean and Contract.lean. Each line in holds an operation and its operands' bits;
+/-! Appended to Contract.lean. Each line in holds an operation and its operands' bits;
 each line out holds the reference's bits. -/
 
-open TorchLean in
+open TorchLean.Binary32 in
 def main : IO Unit := do
   for line in (← (← IO.getStdin).readToEnd).splitOn "\n" do
     let words := line.splitOn " "

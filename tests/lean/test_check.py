@@ -5,7 +5,7 @@ import subprocess
 import sys
 import zipfile
 from dataclasses import replace
-from fractions import Fraction
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +15,9 @@ from arithmetic import greatest_least_output
 from models import graph, mlp, mlp_model, model, node, prop, random_layers, vnnlib
 
 import torchlean as tl
+from torchlean.api._arguments import problem
 from torchlean.formats._onnx import parse_onnx
 from torchlean.ir._property import property_digest
-from torchlean.lean._scalars import ScalarKind, Scalars
-from torchlean.relaxation._lowering import lower
 
 ROOT = Path(__file__).parents[2]
 RANDOM = np.random.default_rng(0)
@@ -31,6 +30,13 @@ CONSTANTS = {
     "w": RANDOM.normal(0, 0.4, (4, 3)),
     "low": -0.05,
     "high": 0.1,
+    "v": [0.6, 1.7],
+    "row": [0.5, -1, 2, 1.5],
+    "half": 0.5,
+    "two": 2.0,
+    "three": 3.0,
+    "minus": -1.5,
+    "flat": np.array([8, 4]),
 }
 CONV = node("Conv", "x k b", "a", pads=[1] * 4)
 RELU = node("Relu", "a", "r")
@@ -44,7 +50,31 @@ NETWORKS = {
     "normalised": [node("Sub", "x c", "s"), node("Div", "s c", "a"), RELU, node("Mul", "r c")],
     "batched": [node("MatMul", "x w", "a"), RELU, node("Transpose", "r", perm=[0, 3, 1, 2])],
     "clip": [CONV, node("Clip", "a low high", "s"), node("Abs", "s", "m"), node("Min", "m x")],
+    "batch norm": [CONV, node("BatchNormalization", "a b b b v", "n"), node("Relu", "n")],
+    "leaky": [CONV, node("LeakyRelu", "a", "l", alpha=0.1), node("LeakyRelu", "l", alpha=-0.5)],
+    "prelu": [CONV, node("PRelu", "a c")],
+    "scaled gemm": [node("Reshape", "x flat", "f"), node("Gemm", "f w half", alpha=3.0, beta=0.3)],
+    "mean": [CONV, RELU, node("ReduceMean", "r", axes=[1, 3])],
+    "product": [CONV, node("Mul", "a x", "p"), node("Mul", "p p")],
+    "quotient": [CONV, node("Add", "x three", "s"), node("Div", "a s")],
+    "roots": [node("Add", "x three", "s"), node("Sqrt", "s", "q"), node("Pow", "q minus")],
+    "cube": [CONV, node("Pow", "a three")],
+    "exp and log": [CONV, node("Exp", "a", "e"), node("Add", "e two", "s"), node("Log", "s")],
+    "saturating": [CONV, node("Sigmoid", "a", "s"), node("Tanh", "a", "t"), node("Sub", "s t")],
+    "waves": [node("Mul", "x three", "a"), node("Sin", "a", "s"), node("Cos", "s")],
+    "elu": [CONV, node("Elu", "a", alpha=0.7)],
+    "attention": [
+        node("Transpose", "x", "t", perm=[0, 1, 3, 2]),
+        node("MatMul", "x t", "s"),
+        node("Softmax", "s", "p"),
+        node("MatMul", "p x"),
+    ],
+    "log softmax": [CONV, node("LogSoftmax", "a")],
+    "layer norm": [node("Add", "x row", "s"), node("LayerNormalization", "s row row")],
+    "where": [CONV, node("Less", "a x", "l"), node("Where", "l a high")],
+    "steps": [node("Mul", "x three", "a"), node("Floor", "a", "f"), node("Round", "a", "n")],
 }
+NETWORKS["steps"] += [node("Add", "f n")]
 
 
 def outputs_of(serialised, points):
@@ -54,61 +84,73 @@ def outputs_of(serialised, points):
     )
 
 
-def run_exactly(network, point):
-    values = []
-    for kind, operands, terms in network.nodes:
-        if kind in (ScalarKind.SUM, ScalarKind.EXACT):
-            values.append(sum(Fraction(weight) * values[source] for weight, _, source in terms))
-        elif kind in (ScalarKind.RELU, ScalarKind.MAX):
-            values.append(max([values[i] for i in operands] + [0] * (kind == ScalarKind.RELU)))
-        else:
-            values.append(Fraction(point[operands[0]]) if kind == ScalarKind.INPUT else 1)
-    output = network.program.output
-    return values[network.first[output] :][: network.program.steps[output].size]
-
-
-@pytest.mark.parametrize("name", NETWORKS)
-def test_the_exported_network_computes_what_onnxruntime_does(name):
-    serialised = model(NETWORKS[name], IMAGE, CONSTANTS)
-    network = Scalars(lower(parse_onnx(serialised), "float32"))
-    points = np.float32(np.random.default_rng(1).normal(size=(3, 32)))
-    ours = np.array([run_exactly(network, point.tolist()) for point in points], float)
-    np.testing.assert_allclose(ours, outputs_of(serialised, points), atol=1e-5)
-    assert any(item.kind == ScalarKind.MAX for item in network.nodes) == (name == "max pool")
-
-
-def test_what_rounds_is_exported_as_rounding():
-    nodes = [node("Neg", "x", "a"), node("Div", "a three", "b"), node("Add", "b x")]
-    network = Scalars(lower(graph(nodes, (1,), {"three": [3.0]}), "float32"))
-    assert [item.kind for item in network.nodes[2:]] == [
-        ScalarKind.EXACT,
-        ScalarKind.SUM,
-        ScalarKind.SUM,
-    ]
-    ((weight, drift, _),) = network.nodes[3].terms
-    assert (weight, weight + drift) == (Fraction(1, 3), float(np.float32(1 / 3)))
-
-
 def moved(certificate, claim):
     return replace(certificate, _property_digest=property_digest(claim))
 
 
+def weighted_sum(network, seed):
+    weights = np.random.default_rng(seed).integers(1, 5, network.output_size)
+    return weights, f"(+ 0 {' '.join(f'(* {w} Y_{i})' for i, w in enumerate(weights))})"
+
+
 @pytest.mark.usefixtures("lean")
-@pytest.mark.parametrize("semantics", ["float32", "real"])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_a_proof_is_accepted_and_proves_nothing_false(name, semantics):
-    serialised = model(NETWORKS[name], IMAGE, CONSTANTS)
+def test_at_a_point_lean_holds_onnxruntimes_result_and_little_else(name):
+    serialised = model(NETWORKS[name], IMAGE, CONSTANTS, opset=17)
+    network, point = parse_onnx(serialised), np.random.default_rng(1).integers(-60, 60, 32) / 64
+    weights, total = weighted_sum(network, 0)
+    seen = sum(map(Decimal, (np.float64(outputs_of(serialised, [point])[0]) * weights).tolist()))
+    for relation, sign in ((">=", 1), ("<=", -1)):
+        true, false = (
+            prop(point, point, network.output_size, f"({relation} {total} {seen + sign * shift:f})")
+            for shift in (Decimal("0.02"), Decimal("-1e-20"))
+        )
+        certificate = tl.verify(network, true, workers=1).certificate
+        assert tl.check(network, true, certificate, lean=True)
+        assert not tl.check(network, false, moved(certificate, false), lean=True)
+
+
+def accepted_and_not_when_false(serialised, semantics, radius=0.1):
     network, centre = parse_onnx(serialised), np.random.default_rng(2).normal(0, 0.3, 32)
-    corners = centre + np.random.default_rng(3).choice([-0.099, 0.099], (200, 32))
-    seen = outputs_of(serialised, corners).sum(1)
-    total = f"(+ {' '.join(f'Y_{i}' for i in range(network.output_size))})"
+    corners = centre + np.random.default_rng(3).choice([-0.99, 0.99], (200, 32)) * radius
+    weights, total = weighted_sum(network, 1)
+    seen = outputs_of(serialised, corners) @ weights
+    box = centre - radius, centre + radius
     true, false = (
-        prop(centre - 0.1, centre + 0.1, network.output_size, f"(>= {total} {limit:.6f})")
-        for limit in (seen.max() + 1.2 * np.ptp(seen), seen.max() - 1e-4)
+        prop(*box, network.output_size, f"(>= {total} {limit:.6f})")
+        for limit in (seen.max() + 3 * np.ptp(seen) + 0.1, seen.max() - 1e-4)
     )
-    certificate = tl.verify(network, true, semantics=semantics, workers=1).certificate
+    certificate = tl.verify(network, true, semantics=semantics, workers=1, timeout=20).certificate
     assert "TorchLean.check_sound" in tl.check(network, true, certificate, lean=True).reason
     assert not tl.check(network, false, moved(certificate, false), lean=True)
+
+
+@pytest.mark.usefixtures("lean")
+@pytest.mark.parametrize("semantics", ["float32", pytest.param("real", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_proof_is_accepted_and_proves_nothing_false(name, semantics):
+    accepted_and_not_when_false(model(NETWORKS[name], IMAGE, CONSTANTS, opset=17), semantics)
+
+
+@pytest.mark.usefixtures("lean")
+@pytest.mark.parametrize("semantics", ["auto", "tf32", "float16", "bfloat16"])
+@pytest.mark.parametrize(
+    "name", ["residual", "batch norm", "normalised", "scaled gemm", "attention"]
+)
+def test_rewrites_and_short_formats(name, semantics):
+    accepted_and_not_when_false(model(NETWORKS[name], IMAGE, CONSTANTS, opset=17), semantics)
+
+
+@pytest.mark.usefixtures("lean")
+@pytest.mark.parametrize("semantics", ["tf32", "float16", "bfloat16"])
+def test_a_float32_proof_is_none_for_a_short_format(semantics):
+    # In each, 1 + 2⁻¹³ may become 1.
+    network = graph([node("MatMul", "x w")], (1, 1), {"w": [[1 + 2**-13]]})
+    claim = prop([1], [2], 1, "(<= Y_0 1)")
+    certificate = tl.verify(network, claim, semantics="float32").certificate
+    assert tl.check(network, claim, certificate, lean=True)
+    looser = tl.verify(network, prop([1], [2], 1, "(<= Y_0 0.9)"), semantics=semantics).certificate
+    assert not tl.check(network, claim, moved(looser, claim), lean=True)
 
 
 @pytest.mark.usefixtures("lean")
@@ -156,17 +198,40 @@ def test_the_propertys_constants_may_be_rounded():
 @pytest.mark.parametrize(
     ("nodes", "cause"),
     [
-        ([node("Tanh", "x")], "tanh"),
-        ([node("LeakyRelu", "x")], "leaky_relu"),
-        ([node("Mul", "x x")], "two computed tensors"),
-        ([node("Gemm", "x w", alpha=3.0)], "alpha"),
+        ([node("Erf", "x")], "erf"),
+        ([node("Softplus", "x")], "softplus"),
+        ([node("Pow", "x w")], "exponent"),
     ],
 )
 def test_what_the_theorem_does_not_cover_is_refused(nodes, cause):
-    network, claim = graph(nodes, (1, 1), {"w": [[1.0]]}), prop([0], [1], 1, "(>= Y_0 9)")
+    network, claim = graph(nodes, (1, 1), {"w": [[65.0]]}), prop([0], [1], 1, "(>= Y_0 9)")
     certificate = tl.verify(network, claim, workers=1).certificate
     with pytest.raises(tl.InputError, match=f"does not cover.*{cause}"):
         tl.check(network, claim, certificate, lean=True)
+
+
+@pytest.mark.usefixtures("lean")
+@pytest.mark.parametrize("op", ["Log", "Sqrt", "Reciprocal", "Exp"])
+def test_a_value_that_may_be_nan_or_infinite_is_never_safe(op):
+    network = graph([node(op, "x", "a"), node("Mul", "a zero")], (1,), {"zero": [0.0]})
+    true, false = (prop([low], [high], 1, "(>= Y_0 1)") for low, high in ((1, 2), (-1, 100)))
+    certificate = tl.verify(network, true, workers=1).certificate
+    assert tl.check(network, true, certificate, lean=True)
+    assert not tl.check(network, false, moved(certificate, false), lean=True)
+
+
+@pytest.mark.usefixtures("lean")
+@pytest.mark.parametrize(("threat", "radius"), [("l2", 2**-0.5), ("l1", 1)])
+def test_balls(threat, radius):
+    # The second score, x₀ + x₁, reaches the first, which is 1, at that radius.
+    network = mlp([([[0, 1], [0, 1]], [1, 0])])
+    true, false = (
+        tl.robustness(np.zeros((1, 2), np.float32), 0, share * radius, threat=threat, classes=2)
+        for share in (0.99, 1.01)
+    )
+    certificate = tl.verify(network, true, workers=1).certificate
+    assert tl.check(network, true, certificate, lean=True)
+    assert not tl.check(network, false, moved(certificate, problem(network, false)[1]), lean=True)
 
 
 @pytest.fixture

@@ -3,8 +3,10 @@
 import re
 import shutil
 import subprocess
+from collections import Counter
 from pathlib import Path
 
+import gmpy2
 import numpy as np
 import pytest
 
@@ -26,23 +28,91 @@ def test_nothing_escapes_the_kernel():
 
 
 def test_the_manual_quotes_the_theorem():
-    quoted = re.search(r"```lean\n(.*?)```", (ROOT / "docs/guarantees.md").read_text(), re.S)[1]
+    quoted = re.search(r"```lean\n(.*?)```", (ROOT / "docs/lean.md").read_text(), re.S)[1]
     text = "".join((sources() / name).read_text() for name in ("Spec.lean", "Proofs/Sound.lean"))
     for statement in quoted.split("\n\n"):
         assert statement.strip() in text
 
 
+SHRUNK = {
+    "a sum": ("Sum", "(t.live - 2) *↑", "(t.live / 2 - 2) *↑", "Sum"),
+    "a mean": ("Sum", "countUp rescalings", "countUp (rescalings - 1)", "Sum"),
+    "a drift": ("Sum", "p.drift.abs *↑", "half * p.drift.abs *↑", "Sum"),
+    "a product or a function": ("Link", "f.relative.abs *↑", "half * f.relative.abs *↑", "Link"),
+    "an op of several steps": ("Link", "error).high", "error).high * half", "Link"),
+    "an enclosure": ("Curve", "size⟩ + band.absolute", "size⟩", "Curve"),
+    "a plane": ("Plane", "slack +↑ -offset", "-offset", "Plane"),
+    "a step": ("Stairs", "nearest => ⟨-half, half⟩", "nearest => ⟨zero, half⟩", "Stairs"),
+    "a ball": ("Ball", "(price *↑ radius)", "(price *↑ radius * half)", "Ball"),
+    "its own rounding": ("Combination", "(s.mass *↑ epsilon)", "zero", "Combination"),
+}
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    target = tmp_path_factory.mktemp("package") / "lean"
+    return shutil.copytree(sources(), target)
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("lean")
-def test_half_the_envelope_cannot_be_proved(tmp_path):
-    package = shutil.copytree(sources(), tmp_path / "lean", ignore=shutil.ignore_patterns(".lake"))
-    row = package / "Checker/Row.lean"
-    row.write_text(row.read_text().replace("/ (2 ^ 24 - additions)", "/ (2 ^ 25 - additions)"))
+@pytest.mark.parametrize("name", SHRUNK)
+def test_a_smaller_envelope_cannot_be_proved(name, package):
+    module, old, new, proof = SHRUNK[name]
+    path = package / f"Checker/{module}.lean"
+    text = path.read_text()
+    assert text.count(old) == 1
+    path.write_text(text.replace(old, new))
     built = subprocess.run(
-        ["lake", "build", "Proofs.Row"], cwd=package, capture_output=True, text=True
+        ["lake", "build", f"Proofs.{proof}"], cwd=package, capture_output=True, text=True
     )
+    path.write_text(text)
     assert built.returncode
-    assert set(re.findall(r"error: (\S+\.lean)", built.stdout)) == {"Proofs/Row.lean"}
+    assert set(re.findall(r"error: (\S+\.lean)", built.stdout)) == {f"Proofs/{proof}.lean"}
+
+
+def answers(source, script, lines, folder):
+    """What a script, appended to one of the package's files, prints for these lines."""
+    program = folder / "Program.lean"
+    parts = sources() / source, Path(__file__).parent / script
+    program.write_text("".join(path.read_text() for path in parts))
+    ran = subprocess.run(
+        ["lean", "--run", program], input="\n".join(lines), capture_output=True, text=True
+    )
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    return ran.stdout.splitlines()
+
+
+CURVES = {
+    "exp": gmpy2.exp,
+    "log": gmpy2.log,
+    "sigmoid": lambda x: 1 / (1 + gmpy2.exp(-x)),
+    "tanh": gmpy2.tanh,
+    "sin": gmpy2.sin,
+    "cos": gmpy2.cos,
+    "elu": lambda x: x if x > 0 else gmpy2.expm1(x),
+    **{f"{n}": lambda x, n=n: x ** (gmpy2.mpfr(n) / 8) for n in (-511, -16, -4, 1, 4, 24, 511)},
+}
+
+
+@pytest.mark.usefixtures("lean")
+def test_the_real_functions_lie_within_their_enclosures(tmp_path):
+    random = np.random.default_rng(0)
+    edges = np.array([20, 40, 128, 1, 2, 4, np.pi / 2, np.pi, 127.5 * np.pi, 2.0**160, 2.0**-159])
+    sizes = np.concatenate([edges, np.nextafter(edges, 0), 2 ** random.uniform(-9, 9, 12)])
+    asked = [(name, x) for name in CURVES for x in (0, *sizes.tolist(), *(-sizes).tolist())]
+    lines = ["{} {} {}".format(name, *x.as_integer_ratio()) for name, x in asked]
+    defined = Counter()
+    with gmpy2.context(precision=800):
+        for (name, x), line in zip(
+            asked, answers("Spec.lean", "Curves.lean", lines, tmp_path), strict=True
+        ):
+            if line != "undefined":
+                centre, radius = (gmpy2.mpq(int(word), 2**1000) for word in line.split())
+                error = abs(CURVES[name](gmpy2.mpfr(x)) - centre)
+                assert error <= radius + (1 + abs(centre)) * 2.0**-300, (name, x)
+                defined[name] += 1
+    assert min(defined[name] for name in CURVES) > 5
 
 
 def vectors():
@@ -59,19 +129,9 @@ def vectors():
 
 @pytest.mark.usefixtures("lean")
 def test_lean_rounds_as_python_does(tmp_path):
-    parts = (
-        sources() / "Spec.lean",
-        sources() / "Contract.lean",
-        Path(__file__).parent / "Vectors.lean",
-    )
-    program = tmp_path / "Program.lean"
-    program.write_text("".join(path.read_text() for path in parts).replace("import Spec", ""))
     lines, expected = zip(*vectors(), strict=True)
-    ran = subprocess.run(
-        ["lean", "--run", program], input="\n".join(lines), capture_output=True, text=True
-    )
-    assert ran.returncode == 0, ran.stdout + ran.stderr
-    pairs = zip(lines, map(int, ran.stdout.split()), expected, strict=True)
+    found = map(int, answers("Contract.lean", "Vectors.lean", lines, tmp_path))
+    pairs = zip(lines, found, expected, strict=True)
     assert not [
         line for line, ours, theirs in pairs if ours != theirs and (ours, theirs) != (0, 2**31)
     ]

@@ -4,12 +4,13 @@ import hashlib
 import shutil
 import subprocess
 import tempfile
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 
 from torchlean._errors import InputError
 from torchlean._files import cache_folder, make_folder
 from torchlean._meter import SECONDS_BETWEEN_READINGS, count_process, tick
+from torchlean._progress import progress_line
 
 _ANSWERS = {(0, b"accepted"): True, (2, b"rejected"): False}
 
@@ -60,9 +61,15 @@ def executable(lake: Path) -> Path:
     return target
 
 
-def accepts(checker: Path, problem: bytes) -> bool:
+def accepts(checker: Path, problem: bytes, cases: int) -> bool:
+    def watch(said: bytes) -> None:
+        """Each line is the number of cases in a subtree that is done."""
+        done = sum(int(line) for line in said.splitlines() if line.isdigit())
+        show(f"Lean: {done:,} of {cases:,} cases", done / cases)
+
     try:
-        ran = _run([checker], problem)
+        with progress_line() as show:
+            ran = _run([checker], problem, watch=watch)
     except OSError as error:
         raise InputError(f"{checker}: cannot be run: {error.strerror}; delete it") from None
     answer = _ANSWERS.get((ran.returncode, ran.stdout.strip()))
@@ -72,9 +79,12 @@ def accepts(checker: Path, problem: bytes) -> bool:
 
 
 def _run(
-    command: list[Path | str], given: bytes, folder: str | None = None
+    command: list[Path | str],
+    given: bytes,
+    folder: str | None = None,
+    watch: Callable[[bytes], None] = lambda _: None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """As `subprocess.run`, within the job's limits."""
+    """As `subprocess.run`, within the job's limits. `watch` gets standard error as it grows."""
     pipe = subprocess.PIPE
     with tempfile.TemporaryFile() as source:
         source.write(given)
@@ -84,14 +94,17 @@ def _run(
             try:
                 while True:
                     tick()
-                    with suppress(subprocess.TimeoutExpired):
+                    try:
                         printed = child.communicate(timeout=SECONDS_BETWEEN_READINGS)
                         return subprocess.CompletedProcess(command, child.returncode, *printed)
+                    except subprocess.TimeoutExpired as so_far:
+                        watch(so_far.stderr or b"")
             finally:
                 child.kill()
 
 
 def _cause(ran: subprocess.CompletedProcess[bytes]) -> str:
     lines = (ran.stdout + ran.stderr).decode(errors="replace").splitlines()
+    lines = [line for line in lines if not line.isdigit()]
     errors = [line for line in lines if line.startswith("error")] or lines
     return errors[0] if errors else f"exit status {ran.returncode}"

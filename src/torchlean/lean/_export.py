@@ -1,148 +1,106 @@
-"""A claim and its certificate, as the integers that lean/Checker/Read.lean reads."""
+"""A claim and its certificate, as the words that lean/Checker/Read.lean reads."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from fractions import Fraction
+from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
 
-from torchlean._meter import ticking
+from torchlean._meter import reserve
 from torchlean._types import Array
-from torchlean.checker._certificate import LEAF, REFUTATION, UPPER_BOUND, Claims
+from torchlean.checker._certificate import BY_CLAUSE, HINT_KINDS, LEAF, REFUTATION, Claims
+from torchlean.floats._rounding import BINARY64
+from torchlean.ir._ball import Ball
 from torchlean.ir._property import Constraint, Property, Region
-from torchlean.lean._scalars import ONE, Scalar, ScalarKind, Scalars, Term, outside
-from torchlean.relaxation._boxes import Boxes
+from torchlean.lean._network import Network
+from torchlean.lean._words import bits, floats, interleaved, listed, nats, outside, rational
+from torchlean.relaxation._boxes import Boxes, each_rounded
+from torchlean.relaxation._roundoff import ETA, u
 
-_FULL_SLOPE = 2**24
+_ROOT = 256
+"""Beside the flags of `node.tighten`."""
 
 
-def export(network: Scalars, prop: Property, tables: Mapping[str, Array]) -> bytes:
+def export(network: Network, prop: Property, tables: Mapping[str, Array]) -> bytes:
     """`tables` have the structure that `Proof` requires."""
-    numbers = _Numbers()
-    claim = _Claim(network, numbers).text(prop)
-    certificate = _Certificate(network, numbers, tables, prop).text()
-    return f"{numbers.text()}\n{claim}\n{certificate}\n".encode()
+    certificate = _layers(network) + _cases(network, tables, len(prop._regions))
+    return claim(network, prop) + certificate
 
 
-def _listed(items: Iterable[object]) -> str:
-    words = list(map(str, ticking(items)))
-    return " ".join([str(len(words)), *words])
-
-
-class _Numbers(dict[float | Fraction, int]):
-    """The place of each exact number in the table at the start."""
-
-    def __missing__(self, number: float | Fraction) -> int:
-        self[number] = len(self)
-        return self[number]
-
-    def text(self) -> str:
-        ratios = (number.as_integer_ratio() for number in self)
-        return _listed(f"{top < 0:d} {abs(top)} {bottom}" for top, bottom in ratios)
-
-
-class _Claim:
+def claim(network: Network, prop: Property) -> bytes:
     """The theorem trusts this part."""
-
-    def __init__(self, network: Scalars, numbers: _Numbers) -> None:
-        self._network, self._program, self._numbers = network, network.program, numbers
-
-    def text(self, prop: Property) -> str:
-        nodes, regions = map(self._node, self._network.nodes), map(self._region, prop._regions)
-        return f"{self._program.rounding:d} {_listed(nodes)} {_listed(regions)}"
-
-    def _terms(self, terms: Iterable[Term]) -> str:
-        place = self._numbers
-        return _listed(f"{place[weight]} {place[drift]} {node}" for weight, drift, node in terms)
-
-    def _node(self, node: Scalar) -> str:
-        if node.kind in (ScalarKind.SUM, ScalarKind.EXACT):
-            return f"{node.kind:d} {self._terms(node.terms)}"
-        return " ".join(map(str, (int(node.kind), *node.operands)))
-
-    def _region(self, region: Region) -> str:
-        ends: Iterable[tuple[float | Fraction, ...]] = zip(region.lower, region.upper, strict=True)
-        if self._program.rounding:
-            outward = np.concatenate(Boxes.around(region, self._program).bounds[0])
-            if not np.isfinite(outward).all():
-                raise outside("a box that reaches beyond float32")
-            ends = outward.T.tolist()
-        box = _listed(f"{self._numbers[low]} {self._numbers[high]}" for low, high in ends)
-        clauses = (_listed(map(self._constraint, clause)) for clause in region.clauses)
-        return f"{box} {_listed(clauses)}"
-
-    def _constraint(self, constraint: Constraint) -> str:
-        first = {"X": self._network.first[0], "Y": self._network.first[self._program.output]}
-        parts = [(factor, first[side] + place) for (side, place), factor in constraint.terms]
-        terms = (
-            Term(value, self._program.rounding * drift, node)
-            for (value, drift), node in (*parts, (constraint.bound.negated(), ONE))
-        )
-        return f"{self._terms(terms)} {constraint.strict:d}"
+    regions = listed(_region(network, region) for region in prop._regions)
+    return listed(network.nodes.blocks) + regions
 
 
-class _Certificate:
-    """Nothing here is trusted. A hint that names nothing is left out."""
+def _region(network: Network, region: Region) -> bytes:
+    box = np.concatenate(Boxes.around(region, network.program).bounds[0])
+    if not np.isfinite(box).all():
+        raise outside("a box that reaches beyond float32")
+    balls = [] if region.ball is None else [_ball(region.ball, network.program.rounding)]
+    # Clauses share their constraints, which are slow to hash.
+    constraints = {id(item): item for clause in region.clauses for item in clause}
+    numbers = {key: number for number, key in enumerate(constraints)}
+    clauses = ([len(clause), *(numbers[id(item)] for item in clause)] for clause in region.clauses)
+    written = listed(_constraint(network, item) for item in constraints.values())
+    return nats(box.shape[1]) + floats(box.T) + listed(balls) + written + listed(map(nats, clauses))
 
-    def __init__(
-        self, network: Scalars, numbers: _Numbers, tables: Mapping[str, Array], prop: Property
-    ) -> None:
-        self._network, self._numbers, self._tables = network, numbers, tables
-        self._claims = Claims(tables)
-        self._places = max(len(clause) for region in prop._regions for clause in region.clauses)
 
-    def text(self) -> str:
-        excess = (self._network.excess.get(node, 0) for node in range(len(self._network.nodes)))
-        cases = reversed(list(self._cases()))
-        return f"{_listed(self._layers())} {_listed(excess)} {_listed(cases)}"
+def _ball(ball: Ball, rounding: bool) -> bytes:
+    """It grows to hold its points when they, and its centre, are rounded."""
+    if ball.norm not in ("l1", "l2"):
+        raise outside(f"the region '{ball.norm}'")
+    centre = np.array(each_rounded(BINARY64.nearest, ball.centre))
+    relative = 2 * u * rounding + 2 * BINARY64.roundoff
+    blur = np.linalg.norm(relative * np.abs(centre) + 2 * ETA, 2 if ball.norm == "l2" else 1)
+    radius = BINARY64.up(ball.radius) * (1 + 2 * relative) + 1.001 * blur
+    return nats(ball.norm == "l2") + floats(centre, radius)
 
-    def _layers(self) -> Iterator[str]:
-        program, end = self._network.program, 0
-        for index, (first, step) in enumerate(zip(self._network.first, program.steps, strict=True)):
-            if end < first:
-                yield f"{end} {first - end} 0"
-            end = first + step.size
-            worth_tightening = index in program.splittable and index not in program.sharp
-            yield f"{first} {step.size} {worth_tightening:d}"
 
-    def _cases(self) -> Iterator[str]:
-        claims, tables = self._claims, self._tables
-        sides: list[list[str]] = [[] for _ in tables["node.split"]]
-        refutations: list[list[str]] = [[] for _ in sides]
-        columns = claims.node, claims.kind, claims.target, self._network.at(claims.target)
-        rows = zip(*(c.tolist() for c in columns), self._weights(), self._hints(), strict=True)
-        for case, kind, target, node, weights, hints in rows:
-            if kind != REFUTATION:
-                sides[case].append(f"{node} {kind == UPPER_BOUND:d} {hints}")
-            elif target >= 0:
-                refutations[case].append(f"{target} {weights} {hints}")
-        nodes = self._network.at(tables["node.split"])
-        for case, point in enumerate(tables["node.point"].tolist()):
-            is_leaf = tables["node.split"][case] == LEAF
-            split = "0" if is_leaf else f"1 {nodes[case]} {self._numbers[point]}"
-            work = f"{_listed(sides[case])} {_listed(refutations[case])}"
-            yield f"{tables['node.tighten'][case]} {work} {split}"
+def _constraint(network: Network, constraint: Constraint) -> bytes:
+    nodes = {"X": network.steps[0], "Y": network.steps[network.program.output]}
+    terms = [(factor, nodes[side][place]) for (side, place), factor in constraint.terms]
+    summands = []
+    for (value, drift), node in (*terms, (constraint.bound.negated(), network.nodes.one)):
+        drift *= network.program.rounding
+        summands.append(rational(value - drift) + rational(value + drift) + nats(node))
+    return listed(summands) + nats(constraint.strict)
 
-    def _weights(self) -> Iterator[str]:
-        claim, place, value = self._claims.entries("weight")
-        table, named = np.zeros((len(self._claims.kind), self._places)), place < self._places
-        table[claim[named], place[named]] = value[named]
-        return (_listed(map(self._numbers.__getitem__, row)) for row in table.tolist())
 
-    def _hints(self) -> Iterator[str]:
-        pairs = zip(self._by_node("slope"), self._by_node("multiplier"), strict=True)
-        return map(" ".join, pairs)
+def _layers(network: Network) -> bytes:
+    program = network.program
+    steps = (network.steps[index] for index in program.splittable if index not in program.sharp)
+    worthwhile = {int(nodes[0]) for nodes in steps if len(nodes)}
+    blocks = pairwise(network.nodes.starts)
+    return listed(nats([first, end - first, first in worthwhile]) for first, end in blocks)
 
-    def _by_node(self, kind: str) -> Iterator[str]:
-        """Each claim's hints of this kind, from the last node to the first."""
-        claim, position, value = self._claims.entries(kind)
-        node = self._network.at(position)
-        order = np.lexsort((-node, claim))
-        order = order[node[order] >= 0]
-        if kind == "slope":
-            values = (value[order].clip(0, 1) * _FULL_SLOPE).astype(int).tolist()
-        else:
-            values = [self._numbers[number] for number in value[order].tolist()]
-        pairs = list(map("{} {}".format, node[order].tolist(), values))
-        ends = np.searchsorted(claim[order], np.arange(len(self._claims.kind) + 1)).tolist()
-        return (_listed(pairs[start:end]) for start, end in pairwise(ends))
+
+def _cases(network: Network, tables: Mapping[str, Array], regions: int) -> bytes:
+    """From the last to the first. Nothing here is trusted, and a hint on nothing is left out."""
+    reserve(24 * sum(table.nbytes for table in tables.values()))
+    claims = Claims(tables)
+    claims = claims.take(np.lexsort((claims.target, -claims.node)))
+    targets = np.where(claims.kind < REFUTATION, network.at(claims.target), claims.target)
+    hints = (run for kind in HINT_KINDS for run in _hints(network, claims, kind))
+    words, lengths = interleaved((claims.kind, 1), (targets, 1), *hints)
+
+    split, point = tables["node.split"], tables["node.point"]
+    flags = tables["node.tighten"] + _ROOT * (np.arange(len(split)) < regions)
+    kind = np.select([split == LEAF, split == BY_CLAUSE], [0, 2], 1)
+    clauses = np.floor(point + 1).clip(0, 2**62).astype(np.int64)
+    target = np.where(split == BY_CLAUSE, clauses, network.at(split).clip(0))
+    counts = np.bincount(claims.node, minlength=len(split))
+    heads = np.stack([kind, target, bits(point), flags, counts], 1)[::-1]
+    cases, _ = interleaved(
+        (heads.ravel(), heads.shape[1]),
+        (words, np.bincount(claims.node, lengths, len(split))[::-1]),
+    )
+    return nats(len(split)) + cases.tobytes()
+
+
+def _hints(network: Network, claims: Claims, kind: str) -> list[tuple[Array, Array | int]]:
+    claim, position, value = claims.entries(kind)
+    node = position if kind == "weight" else network.at(position)
+    order = np.argsort(claim * (node.max(initial=0) + 2) + node, kind="stable")
+    order = order[node[order] >= 0]
+    counts = np.bincount(claim[order], minlength=len(claims.kind))
+    return [(counts, 1), (node[order], counts), (bits(value[order]), counts)]

@@ -9,15 +9,14 @@ from torchlean.ir._graph import Graph
 from torchlean.ir._property import Property
 from torchlean.lean._executable import accepts, executable
 from torchlean.lean._export import export
-from torchlean.lean._scalars import Scalars, require_covered
+from torchlean.lean._network import Network
 from torchlean.relaxation._lowering import lower
 
 THEOREM = "TorchLean.check_sound"
 
 
 def replay_in_lean(graph: Graph, prop: Property, certificate: Certificate, lake: Path) -> Replay:
-    require_covered(graph)
-    network = Scalars(lower(graph, certificate._asked))
+    network = Network(lower(graph, certificate._asked))
     if reason := mismatch(graph, prop, certificate):
         return Replay(False, reason)
     try:
@@ -25,6 +24,6 @@ def replay_in_lean(graph: Graph, prop: Property, certificate: Certificate, lake:
     except Malformed as problem:
         return Replay(False, str(problem))
     text = export(network, prop, certificate._tables)
-    if accepts(executable(lake), text):
+    if accepts(executable(lake), text, len(certificate._tables["node.split"])):
         return Replay(True)
     return Replay(False, "in Lean, some leaf does not exclude the unsafe set")
