@@ -1,5 +1,7 @@
 """VNN-LIB 2.0, its command line, and the competition's scripts."""
 
+import csv
+import json
 import os
 import re
 import subprocess
@@ -8,9 +10,11 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from models import DEMO, model, node
+from models import DEMO, model, node, vnnlib
 from oracle import reproduces
 
+import torchlean as tl
+from torchlean.cli._competition import _answer
 from torchlean.cli._main import run
 from torchlean.cli._vnnlib import solver
 
@@ -38,7 +42,7 @@ def ask(tmp_path, capsys):
         given = [f"--network={name}={tmp_path / file}.onnx" for name, file in pairs]
         status = run(["verify", str(query), *given, "--timeout=60", *options], solver)
         printed, error = capsys.readouterr()
-        if status == 0:
+        if status == 0 and "initialized" not in body:  # Release 1.0.2 cannot parse it.
             pytest.importorskip("vnnlib").parse_query_file(str(query))  # the standard's own parser
         return printed.splitlines() if status == 0 else error
 
@@ -167,3 +171,71 @@ def test_the_competitions_scripts(tmp_path, ask):
     assert reproduces(brake, unsafe, np.float32(re.findall(r"X_\d+ (\S+?)\)", found)))
     ask(f"{F.format('float32')} {BOX} (assert (> Y[0,0] 0.5))")
     assert result(tmp_path / "f.onnx", tmp_path / "q.vnnlib").startswith("sat\nX float32 [1,2]\n")
+
+
+@pytest.mark.parametrize("kind", ["real", "float32"])
+def test_what_the_grammar_allows(ask, kind):
+    broken = F.format(kind).replace("[1, 2]", "\n[1,\n 2]")
+    assert ask(f"{broken} {BOX} (assert (> (+ (* Y[0,0])) 0.5))")[0] == "sat"
+    flat = F.format(kind).replace("[1, 2]", "[2]") + BOX.replace("X[0,", "X[")
+    assert ask(f"{flat} (assert (> Y[0,0] 9.0))")[0] == "unsat"
+    assert "line 6: 'Z'" in ask(f"{broken}\n(assert (<= Z[0] 1.0))")
+
+
+def test_an_input_may_keep_its_default(ask, tmp_path):
+    adding = model([node("Add", "x b")], (1,), {"b": [2.0]}, weights_as_inputs=True)
+    (tmp_path / "d.onnx").write_bytes(adding)
+
+    def answer(option, more="", first="B"):
+        inputs = {"B": "(declare-input B real [1]{})", "X": "(declare-input X real [1]{})"}
+        declared = " ".join(text.format(option * (name == first)) for name, text in inputs.items())
+        box = "(assert (>= X[0] 0.0)) (assert (<= X[0] 1.0)) (assert (> Y[0] 3.5))"
+        network = f"(declare-network f {declared} (declare-output Y real [1]))"
+        return ask(f"{network} {box} {more}", networks="f=d")
+
+    assert answer(" initialized")[0] == "unsat"
+    assert answer("", "(assert (>= B[0] 0.0)) (assert (<= B[0] 3.0))")[0] == "sat"
+    assert "has no such default" in answer(" initialized", first="X")
+
+
+def test_a_suite_takes_queries_and_lists_of_networks(ask, tmp_path):
+    networks = F.format("real") + G.format("real", "(equal-to f)")
+    same = "(assert (== U[0,0] X[0,0])) (assert (== U[0,1] X[0,1]))"
+    for name, sign in (("safe", ">"), ("unsafe", "<")):
+        ask(f"{networks} {BOX} {same} (assert ({sign} (- Y[0,0] V[0,0]) 0.1))")
+        (tmp_path / "q.vnnlib").rename(tmp_path / f"{name}.vnnlib")
+    listed = "[('f', '{0}f.onnx'), ('g', '{0}{1}.onnx')]"
+    rows = [
+        (listed.format("", "f"), "safe"),
+        ("f.onnx", "unsafe"),
+        (listed.format("", "g"), "safe"),
+    ]
+    (tmp_path / "list.csv").write_text("".join(f'"{m}",{q}.vnnlib,30\n' for m, q in rows))
+    out, proofs = tmp_path / "out.csv", tmp_path / "proofs"
+    options = ["--out", out, "--workers", 1, "--certificates", proofs]
+    assert run(list(map(str, ["suite", tmp_path / "list.csv", *options]))) == 1
+    found = list(csv.DictReader(out.read_text().splitlines()))
+    assert [row["verdict"] for row in found] == ["unsat", "sat", "error"]
+    assert "is equal to f, but" in found[2]["reason"]
+    models = listed.format(f"{tmp_path}/", "f")
+    assert tl.check(models, tmp_path / "safe.vnnlib", proofs / found[0]["certificate"])
+    (witness,) = (tmp_path / "out.csv.witnesses").iterdir()
+    variables = json.loads(witness.read_text())["variables"]
+    assert variables["X"] == variables["U"]
+
+
+@pytest.mark.usefixtures("impatient")
+def test_a_tie_is_reported_only_if_the_judges_runtime_reproduces_it(tmp_path):
+    def answer(nodes, constants, text):
+        (tmp_path / "m.onnx").write_bytes(model(nodes, (1, 1, 1, 1), constants))
+        (tmp_path / "p.vnnlib").write_text(text)
+        return _answer(tmp_path / "m.onnx", tmp_path / "p.vnnlib", 30).split()[0]
+
+    doubled = [node("Add", "x x")], {}
+    assert answer(*doubled, vnnlib([0], [1], 1, "(>= Y_0 2)")) == "sat"
+    query = "(declare-network f (declare-input X real [1]) (declare-output Y real [1]))"
+    box = "(assert (>= X[0] 0.0)) (assert (<= X[0] 1.0)) (assert (>= (- Y[0] 1.0) 1.0))"
+    assert answer(*doubled, f"(vnnlib-version <2.0>) {query} {box}") == "sat"
+    folded = [node("Conv", "x w b", "z"), node("Mul", "z g")]
+    constants = {"w": [[[[1.3]]]], "b": [-354.9], "g": 1.9}
+    assert answer(folded, constants, vnnlib([278], [278], 1, "(>= Y_0 12.34993)")) == "unknown"

@@ -27,12 +27,14 @@ from torchlean.api._claims import holds, posed
 from torchlean.checker._certificate import Certificate
 from torchlean.checker._judge import Judge
 from torchlean.checker._witness import Witness
-from torchlean.ir._graph import Graph
+from torchlean.ir._graph import CONSTANT, Graph
 from torchlean.ir._property import Property
 from torchlean.relaxation._semantics import SATURATION, Claim, resolve
 from torchlean.search._solver import Progress, Solver
 
 Verdict: TypeAlias = Literal["unsat", "sat", "unknown", "timeout"]
+_STEPS = ("floor", "floor_divide", "remainder", "round")
+_FIRST_EFFORT = 3e7  # about a second
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,21 @@ def _remedy(graph: Graph, claim: Claim) -> str:
     )
 
 
+def _search(judge: Judge, solver: Solver, attack: bool) -> None:
+    computed = (node for node in judge.graph.nodes if node.op != CONSTANT)
+    if not any("int" in node.dtype or node.op in _STEPS for node in computed):
+        solver.solve()
+        return
+    from torchlean.search._stairs_attack import attack_by_values
+    from torchlean.search._stairs_prover import prove_by_values
+
+    if (attack and attack_by_values(judge)) or prove_by_values(judge, _FIRST_EFFORT):
+        return
+    solver.solve()
+    if judge.witness is None and judge.certificate is None:
+        prove_by_values(judge, 30 * _FIRST_EFFORT)
+
+
 def unread(budget: Budget, semantics: Semantics, limit: Exception) -> Result:
     """For a limit that was reached before the search."""
     budget.cap.ended_the_job = not isinstance(limit, OutOfTime)
@@ -165,7 +182,7 @@ def decide(
     try:
         remedy = _remedy(judge.graph, claim)
         if first_try is None or judge.submit_point(0, first_try) is None:
-            solver.solve()
+            _search(judge, solver, attack)
         reason = undecided.too_close(semantics, solver.outcome(), trail)
     except OutOfTime:
         verdict, reason = "timeout", undecided.out_of_time(solver.outcome(), trail)

@@ -1,6 +1,7 @@
 """Replaying a counterexample on the original graph, with no tolerance."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 
 from torchlean._budget import Budget
 from torchlean._display import Displayed
-from torchlean._meter import ticking
+from torchlean._meter import LIMITS, ticking
 from torchlean._types import Array, Semantics, Shape
 from torchlean.checker._goal import Goal
 from torchlean.floats._rounding import BINARY32, BINARY64, Format
@@ -24,9 +25,12 @@ from torchlean.ops._execute import (
 )
 from torchlean.relaxation._boxes import Boxes, each_rounded
 from torchlean.relaxation._lowering import lower
+from torchlean.relaxation._pass import BoundPass, both_sides
 from torchlean.relaxation._program import Program
 from torchlean.relaxation._semantics import SHORT_FORMATS, resolve
 
+_EFFORT = 10**9
+"""Sides times elements, to tighten in showing that a witness is robust: a few seconds."""
 _EXECUTIONS = {
     "float64": f"the model's own types, {IN_ORDER}",
     "int8": f"float32 between the quantisers, {IN_ORDER}",
@@ -119,7 +123,9 @@ class WitnessChecker:
             outputs = self._violating_real_outputs(Region(exact, exact, region.clauses))
         if outputs is None:
             return None
-        robust, _, _ = self._enclose(Region(exact, exact, region.clauses), "float32")
+        robust = False
+        with suppress(*LIMITS):  # it is a witness all the same
+            robust, _, _ = self._enclose(Region(exact, exact, region.clauses), "float32", _EFFORT)
         own = resolve(self._graph, "auto").name
         robust &= rounding or own == "float32"  # else the other types' envelopes were left out
         execution = (
@@ -148,10 +154,18 @@ class WitnessChecker:
             return None
         return np.array([BINARY64.nearest(value) for value in exact])
 
-    def _enclose(self, point: Region, semantics: Semantics) -> tuple[bool, bool, Array]:
+    def _enclose(
+        self, point: Region, semantics: Semantics, effort: float = math.inf
+    ) -> tuple[bool, bool, Array]:
         """Whether every run at this point is unsafe, whether some may be, and rough outputs."""
         goal = Goal(replace(self.network, semantics=semantics), point)
-        bounds = goal.enclose(Boxes.around(point, goal.program), self._budget)
+        bounds = BoundPass(goal.program, Boxes.around(point, goal.program), self._budget)
+        for step in bounds.sweep():
+            sides = both_sides(bounds.loose(step))
+            effort -= len(sides.box) * goal.program.width
+            if effort >= 0:
+                bounds.tighten(step, sides)
+        bounds.tighten(goal.last, both_sides(np.ones((1, len(goal.constraints)), bool)))
         least, most = (side[0] for side in bounds.bounds[goal.last])
         met, may_be_met = most < 0, ~(least > 0)
         for number, constraint in enumerate(goal.constraints):

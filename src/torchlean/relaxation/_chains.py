@@ -65,6 +65,7 @@ def _add_scaled_operands(structure: Structure, chain: Chain) -> None:
 def _add_what_follows(structure: Structure, chain: Chain) -> bool:
     """Whether each node is read once, with nothing but reshapes in between."""
     nodes, current, is_direct = structure.nodes, [chain.dot], True
+    convolves = structure.kind(chain.dot) is Kind.CONVOLUTION  # else only one number is folded in
     while True:
         tick()
         uses = sorted({use for at in current for use in structure.uses(at)})
@@ -80,7 +81,7 @@ def _add_what_follows(structure: Structure, chain: Chain) -> bool:
         elif kind is Kind.SIGNED_SUM and nodes[uses[0]].op == "add" and _may_merge(structure, uses):
             chain.additions += uses
             is_direct &= len(uses) == 1 and _is_absorbed(structure, current[0], uses[0])
-        elif None not in factors:
+        elif all(at is not None and (convolves or nodes[at].size == 1) for at in factors):
             chain.scalings += uses
             for factor in factors:
                 sizes = np.abs(structure.value(factor or 0).astype(float))
