@@ -18,7 +18,25 @@ def _help(line: str) -> str:
     return f"### {line}\n\n```text\n{printed.getvalue()}```\n"
 
 
+def _ops() -> str:
+    from torchlean.formats._onnx_readers import NEVER_BOUNDED, readable_ops
+    from torchlean.interop._aten import ATEN
+    from torchlean.interop._aten_kernels import SAME_STEPS
+
+    rows: dict[str, list[str]] = {}
+    for op in readable_ops():
+        domain, _, name = op.rpartition(".")
+        source = "ONNX" + f", `{domain}`" * bool(domain) + ": not bounded" * (op in NEVER_BOUNDED)
+        rows.setdefault(source, []).append(name)
+    rows["PyTorch, `aten`"] = sorted({name.partition(".")[0] for name in ATEN})
+    rows["PyTorch, `aten`: bounded through its decomposition"] = sorted(SAME_STEPS)
+    lines = (f"| {source} | `{'`, `'.join(rows[source])}` |" for source in sorted(rows))
+    return "\n".join(["| From | Ops |", "|---|---|", *lines])
+
+
 def on_page_markdown(markdown: str, **_: Any) -> str:
+    if "<!-- ops -->" in markdown:
+        return markdown.replace("<!-- ops -->", _ops())
     if "<!-- help -->" not in markdown:
         return markdown
     commands = [

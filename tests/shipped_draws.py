@@ -229,14 +229,14 @@ def network(d):
 
 
 def statically_quantised(serialised, samples, **options):
-    """By onnxruntime's own quantiser. `samples` are values of x."""
+    """By onnxruntime's own quantiser. `samples` are values of the first input."""
     from onnxruntime import quantization
 
     class Samples(quantization.CalibrationDataReader):
         rest = iter(samples)
 
         def get_next(self):
-            return next(({"x": item} for item in self.rest), None)
+            return next(({proto.graph.input[0].name: item} for item in self.rest), None)
 
     types = {"uint8": quantization.QuantType.QUInt8, "int8": quantization.QuantType.QInt8}
     options = {key: types.get(value, value) for key, value in options.items()}
