@@ -160,8 +160,9 @@ def logOfTwo : Rat := 0.693147180559945309417232121458
 
 /-- k · log 2 + 2 artanh ((x − 2ᵏ) / (x + 2ᵏ)). For x from 2ᵏ to 2ᵏ⁺¹. -/
 def log (k : Int) : Formula Rat :=
-  let twiceArtanh := x *' (polynomial ((List.range 17).map fun (n : Nat) => 2 / (2 * n + 1))).of (x *' x)
-  const (k * logOfTwo) +' twiceArtanh.of (const 1 +' const (-2 ^ (k + 1)) *' inv (x +' const (2 ^ k)))
+  let series := polynomial ((List.range 17).map fun (n : Nat) => 2 / (2 * n + 1))
+  let ratio := const 1 +' const (-2 ^ (k + 1)) *' inv (x +' const (2 ^ k))
+  const (k * logOfTwo) +' (x *' series.of (x *' x)).of ratio
 
 end Series
 
@@ -290,10 +291,13 @@ def Executes (network : Array Node) (z : Nat → K) : Prop :=
 
 /-! ## Properties -/
 
-/-- A node times a coefficient from `low` to `high`, since the property's constants may be rounded. -/
+/-- A node times a coefficient from `low` to `high`: the property's constants may be rounded. -/
 structure Summand where
   (low high : Rat)
   source : Nat
+
+def Summand.least (z : Nat → K) (s : Summand) : K :=
+  smaller (ofRat s.low * z s.source) (ofRat s.high * z s.source)
 
 /-- For some such coefficients, the exact sum is at most 0, or below 0 if `strict`. -/
 structure Constraint where
@@ -301,8 +305,8 @@ structure Constraint where
   strict : Bool
 
 def Constraint.Met (c : Constraint) (z : Nat → K) : Prop :=
-  let least := sumOf (fun s => smaller (ofRat s.low * z s.source) (ofRat s.high * z s.source)) c.summands
-  if c.strict then least < 0 else least ≤ 0
+  if c.strict then sumOf (Summand.least z) c.summands < 0
+  else sumOf (Summand.least z) c.summands ≤ 0
 
 /-- In the L2 norm, or else in the L1 norm. -/
 structure Ball where

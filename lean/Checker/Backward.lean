@@ -10,13 +10,11 @@ only inputs are left.
 
 namespace TorchLean
 
-/-- Field by field, which touches no reference count. -/
-@[inline] def Plane.choose (first : Bool) (a b : Plane) : Plane :=
-  ⟨pick first a.p b.p, pick first a.q b.q, pick first a.loss b.loss, pick first a.scale b.scale⟩
-
 /-- Add `m`, which is not negative, times a plane. -/
-@[inline] def Combination.addPlane (s : Combination) (m : Float) (op : Op) (plane : Plane) : Combination :=
-  (((s.reserve m plane.scale).bump m op.first plane.p).bump m op.second plane.q).pay (m *↑ plane.loss)
+@[inline] def Combination.addPlane (s : Combination) (m : Float) (op : Op) (plane : Plane) :
+    Combination :=
+  let (a, b) := (op.first, op.second)
+  (((s.reserve m plane.scale).bump m a plane.p).bump m b plane.q).pay (m *↑ plane.loss)
 
 /-- How many of the first `count` hints are on nodes up to `i`. No proof looks inside. -/
 def Sparse.upTo (hints : @& Sparse) (i : @& Nat) : (count : Nat) → Nat
@@ -46,17 +44,21 @@ def eliminate (curves : @& Curves) (links : @& Array Link) (slopes : @& Sparse) 
         let s := ((s.reserve c scale).pay (c.abs *↑ slack)).addParts c parts
         eliminate curves links slopes first s.weights s.loss s.mass s.steps hinted k
       | .planes op x y slack below above =>
-        let hinted := slopes.upTo i hinted
+        let hinted := if hinted = 0 then 0 else slopes.upTo i hinted
         let hint := slopes.last i hinted
         if known hint then
           let s := s.addPlane c.abs op (op.plane curves x y slack (!(zero ≤ c)) hint)
           eliminate curves links slopes first s.weights s.loss s.mass s.steps hinted k
+        else if zero ≤ c then
+          let s := s.addPlane c.abs op below
+          eliminate curves links slopes first s.weights s.loss s.mass s.steps hinted k
         else
-          let s := s.addPlane c.abs op (.choose (zero ≤ c) below above)
+          let s := s.addPlane c.abs op above
           eliminate curves links slopes first s.weights s.loss s.mass s.steps hinted k
     else s.pay unknown
 
-/-- Take a multiplier's term out, and bound it by its node's interval. That is how splits are used. -/
+/-- Take a multiplier's term out, and bound it by its node's interval. That is how splits are
+used. -/
 def Combination.spend (s : Combination) (bounds : @& Bounds) (n : Nat) (multipliers : @& Sparse) :
     Combination :=
   multipliers.nodes.size.fold (init := s) fun k _ s =>
@@ -78,7 +80,8 @@ def Region.least (r : @& Region) (bounds : @& Bounds) (s : Combination) : Float 
   | some ball => if ball.centre.size = r.box.size then higher inBox (ball.least bounds s) else inBox
   | none => inBox
 
-/-- Where the combination's quantity is at most 0 and its least value is `least`, input `j` is here. -/
+/-- Where the combination's quantity is at most 0 and its least value is `least`, input `j` is
+here. -/
 def Combination.clip (s : Combination) (bounds : Bounds) (least : Float) (j : Nat) : Interval :=
   let w := s.weights.get! j
   let furthest := Interval.point (leastProduct w (bounds.at j)) + -.point least

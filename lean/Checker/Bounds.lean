@@ -15,7 +15,8 @@ structure Bound where
 @[inline] def Bound.of (a : Interval) : Bound :=
   let own := a.around
   let hull := (a.hull (.point zero)).around
-  ⟨a.low, a.high, own.centre, own.radius, hull.centre, hull.radius, !(isZero a.low && isZero a.high)⟩
+  ⟨a.low, a.high, own.centre, own.radius, hull.centre, hull.radius,
+    !(isZero a.low && isZero a.high)⟩
 
 def Bound.any : Bound := .of .any
 

@@ -21,7 +21,8 @@ def Case.within (case : Case) (box : Box) : Case :=
 
 def Case.half (case : Case) (later : Bool) : Cut → Case
   | .value i point => case.narrow i (if later then ⟨point, unknown⟩ else ⟨unknown, point⟩)
-  | .clauses count => { case with clauses := case.clauses.filter fun c => later == decide (count ≤ c.number) }
+  | .clauses count =>
+    { case with clauses := case.clauses.filter fun c => later == decide (count ≤ c.number) }
 
 def Case.after (case : Case) (ctx : Context) (visit : Visit) : Case :=
   let ⟨facts, clauses, safe, stale⟩ := case
@@ -40,7 +41,8 @@ def Case.after (case : Case) (ctx : Context) (visit : Visit) : Case :=
 def Case.before (case : Case) (ctx : Context) (visit : Visit) : Case :=
   if visit.idle then case else case.after ctx visit
 
-def Case.closed (case : Case) : Bool := case.safe && case.clauses.isEmpty || case.facts.bounds.crossed
+def Case.closed (case : Case) : Bool := case.safe &&
+    case.clauses.isEmpty || case.facts.bounds.crossed
 
 /-- For a second attempt, with lines that are closer to their curves. -/
 def Context.finer (ctx : Context) : Context :=
@@ -56,7 +58,8 @@ def Tree.closes (ctx : Context) (case : Case) : Tree → Bool
       below.closes ctx (case.half false cut) && above.closes ctx (case.half true cut)
 
 /-- Say on standard error that this many more cases are done. -/
-@[inline] def report (cases : Nat) (result : Bool) : Bool := dbgTrace (toString cases) fun _ => result
+@[inline] def report (cases : Nat) (result : Bool) : Bool := dbgTrace (toString cases) fun _ =>
+    result
 
 /-- Each subtree of at most `grain` cases is one task, and only one that fails is tried again. -/
 def Tree.task (ctx : Context) (grain : Nat) (case : Unit → Case) (tree : Tree) : Task Bool :=
@@ -91,13 +94,15 @@ def costs (network : Array Node) (layers : List Layer) : List (Layer × Nat) :=
     | .sum _ _ parts => parts.foldl (· + ·.offsets.size) 8
     | _ => 8
   List.reverse <| layers.foldl (init := []) fun found layer =>
-    (layer, layer.size.fold (fun k _ total => total + terms (layer.first + k)) (found.head?.elim 0 (·.2))) :: found
+    (layer, layer.size.fold (fun k _ total => total + terms (layer.first + k))
+      (found.head?.elim 0 (·.2))) :: found
 
 /-- The function that the executable calls. -/
 def check (claim : Claim) (certificate : Certificate) : Bool :=
   let network := claim.network
   let shared : Context :=
-    { network, region := ⟨#[], none, []⟩, curves := .of network, layers := costs network certificate.layers
+    { network, region := ⟨#[], none, []⟩, curves := .of network, layers :=
+      costs network certificate.layers
       readers := readers network, cone := ⟨fun _ => claim.cone⟩ }
   let grain := certificate.trees.foldl (· + ·.size) 0 / 64
   network.size.all (fun i _ => network[i].admissible i) &&

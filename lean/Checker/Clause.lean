@@ -21,7 +21,8 @@ def Constraint.excluded (c : Constraint) (bounds : Bounds) : Bool :=
     0 ≤ (c.summands.map least).sum
 
 /-- Add `m`, which is not negative, times the constraint's sum. -/
-def Combination.addRow (s : Combination) (bounds : Bounds) (n : Nat) (m : Float) (row : Row) : Combination :=
+def Combination.addRow (s : Combination) (bounds : Bounds) (n : Nat) (m : Float) (row : Row) :
+    Combination :=
   row.terms.foldl (init := s) fun s (j, w) =>
     (s.addNode n m j w.centre (bounds.at j)).pay (m *↑ (w.radius *↑ (bounds.at j).size))
 
@@ -49,7 +50,8 @@ structure Clause where
   number : Nat
   rows : List Row
 
-def Visit.confine (visit : Visit) (ctx : Context) (facts : Facts) (blank : FloatArray) (clause : Clause) :
+def Visit.confine (visit : Visit) (ctx : Context) (facts : Facts) (blank : FloatArray) (clause :
+    Clause) :
     Option Box :=
   if visit.exact && clause.rows.any (·.constraint.excluded facts.bounds) then none
   else (visit.about clause.number).foldlM (fun box r => r.apply ctx facts blank clause.rows box) #[]

@@ -22,39 +22,43 @@ def zeros (n : Nat) : FloatArray := ⟨.replicate n zero⟩
 def Part.scatter (p : @& Part) (c : Float) (sums : FloatArray) :
     (k : Nat) → k ≤ p.offsets.size → FloatArray
   | 0, _ => sums
-  | k + 1, _ => p.scatter c (addAt sums (p.origin + p.offsets[k]) (c * p.weights.get! k)) k (by omega)
+  | k + 1, _ => p.scatter c (addAt sums (p.origin + p.offsets[k]) (c * p.weights.get! k)) k
+    (by omega)
 
-/-- `scatter`, for offsets that are 0, 1, 2 and so on. It runs on machine words. -/
-def addRun (weights : @& FloatArray) (c : Float) (origin : USize) (sums : FloatArray) (k : USize)
-    (inWeights : k.toNat ≤ weights.size) (inSums : origin.toNat + k.toNat ≤ sums.size)
-    (small : origin.toNat + k.toNat < 2 ^ 32) : FloatArray :=
+theorem toNat_pred {k : USize} (positive : k ≠ 0) : (k - 1).toNat + 1 = k.toNat := by
+  have : k.toNat ≠ 0 := fun h => positive (USize.toNat_inj.1 h)
+  rw [USize.toNat_sub_of_le _ _ (USize.le_iff_toNat_le.2 (by simp; omega))]; simp; omega
+
+/-- `scatter` on machine words. Term `k` goes to `place k`. -/
+@[specialize] def scatterWords (weights : @& FloatArray) (c : Float) (size : USize)
+    (place : (k : USize) → k.toNat < size.toNat → USize) (sums : FloatArray) (k : USize)
+    (fits : k.toNat ≤ size.toNat ∧ size.toNat ≤ weights.size) : FloatArray :=
   if done : k = 0 then sums else
-    have before : (k - 1).toNat + 1 = k.toNat := by
-      have : k.toNat ≠ 0 := fun h => done (USize.toNat_inj.1 h)
-      rw [USize.toNat_sub_of_le _ _ (USize.le_iff_toNat_le.2 (by simp; omega))]; simp; omega
-    have place : (origin + (k - 1)).toNat = origin.toNat + (k - 1).toNat := by
-      rw [USize.toNat_add]; exact Nat.mod_eq_of_lt (Nat.lt_of_lt_of_le (by omega) USize.le_size)
-    let j := origin + (k - 1)
-    have inside : j.toNat < sums.size := by show (origin + (k - 1)).toNat < _; omega
-    addRun weights c origin (sums.uset j (sums.uget j inside + c * weights.uget (k - 1) (by omega)) inside)
-      (k - 1) (by omega) (Nat.le_trans (by omega) (Nat.le_of_eq (Array.size_set ..).symm : sums.size ≤ _)) (by omega)
+    have := toNat_pred done
+    let j := place (k - 1) (by omega)
+    if below : j < sums.usize then
+      have inside : j.toNat < sums.size :=
+        Nat.lt_of_lt_of_le (USize.lt_iff_toNat_lt.1 below) (Nat.mod_le ..)
+      let sum := sums.uget j inside + c * weights.uget (k - 1) (by omega)
+      scatterWords weights c size place (sums.uset j sum inside) (k - 1) (by omega)
+    else sums
 termination_by k.toNat
 
-/-- Rising offsets that end at `size - 1` leave no gap. -/
+/-- `scatter`, but faster if the offsets rise. If they end at `n - 1`, they leave no gap. -/
 @[inline] def Part.add (p : Part) (c : Float) (sums : FloatArray) : FloatArray :=
   let n := p.offsets.size
-  if fits : 8 < n ∧ p.offsets[n - 1]! + 1 = n ∧ n ≤ p.weights.size ∧ p.origin + n ≤ sums.size ∧ p.origin + n < 2147483648 then
-    have origin : p.origin.toUSize.toNat = p.origin := USize.toNat_ofNat_of_lt_32 (by omega)
+  if fits : 0 < n ∧ n ≤ p.weights.size ∧ n ≤ sums.size ∧ sums.size < 2147483648 then
     have count : n.toUSize.toNat = n := USize.toNat_ofNat_of_lt_32 (by omega)
-    addRun p.weights c p.origin.toUSize sums n.toUSize (by omega) (by omega) (by omega)
+    let (origin, last) := (p.origin.toUSize, p.offsets[n - 1])
+    if p.origin + last < sums.size then
+      if last + 1 = n then
+        scatterWords p.weights c n.toUSize (fun k _ => origin + k) sums n.toUSize (by omega)
+      else
+        scatterWords p.weights c n.toUSize (fun k _ =>
+          origin + (p.offsets.uget k (by omega)).toUSize)
+          sums n.toUSize (by omega)
+    else p.scatter c sums _ (Nat.le_refl _)
   else p.scatter c sums _ (Nat.le_refl _)
-
-/-! A branch inside the making of a structure would put it on the heap, so these are not inlined. -/
-
-@[noinline] def addProduct (weights : FloatArray) (j : @& Nat) (c w : Float) : FloatArray :=
-  if isZero w then weights else addAt weights j (c * w)
-
-@[noinline] def unlessZero (w : Float) : Nat := if isZero w then 0 else 1
 
 def scatterAll (c : Float) (sums : FloatArray) : @& List Part → FloatArray
   | [] => sums
@@ -93,13 +97,14 @@ namespace Combination
   { s with weights := f s.weights, steps := s.steps + 1 }
 
 @[inline] def bump (s : Combination) (c : Float) (j : Nat) (w : Float) : Combination :=
-  { s with weights := addProduct s.weights j c w, steps := s.steps + unlessZero w }
+  s.update (addAt · j (c * w))
 
 @[inline] def addParts (s : Combination) (c : Float) (parts : List Part) : Combination :=
   { s with weights := scatterAll c s.weights parts, steps := countParts s.steps parts }
 
 /-- Add `c * w` times node `j`, which lies in `x` and must be among the first `n`. -/
-@[inline] def addNode (s : Combination) (n : Nat) (c : Float) (j : Nat) (w : Float) (x : Interval) : Combination :=
+@[inline] def addNode (s : Combination) (n : Nat) (c : Float) (j : Nat) (w : Float) (x : Interval) :
+    Combination :=
   if j < n then (s.reserve c (termScale w x)).bump c j w else s.pay unknown
 
 @[inline] def debt (s : Combination) : Float := s.loss +↑ countUp s.steps *↑ (s.mass *↑ epsilon)

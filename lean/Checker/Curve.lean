@@ -16,7 +16,8 @@ structure Band where
 
 abbrev Cells := List (Interval × Option Band)
 
-def Enclosure.band (e : Enclosure) : Band := ⟨e.centre.inFloats, .ofRat e.relative, .ofRat e.absolute⟩
+def Enclosure.band (e : Enclosure) : Band :=
+  ⟨e.centre.inFloats, .ofRat e.relative, .ofRat e.absolute⟩
 
 def Curve.bands (f : Curve) : Cells := f.cells.map fun (stop, e) => (.ofRat stop, e.map (·.band))
 

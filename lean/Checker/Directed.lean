@@ -34,7 +34,8 @@ infixl:65 " +↑ " => addUp
 infixl:70 " *↑ " => mulUp
 
 /-- At least `n`. -/
-@[noinline] def countUp (n : Nat) : Float := if n < 4294967296 then up n.toUInt64.toFloat else unknown
+@[noinline] def countUp (n : Nat) : Float := if n < 4000000000 then up n.toUInt64.toFloat
+    else unknown
 
 @[inline] def atMost (a b : Float) : Bool := a ≤ b && known a && known b
 @[inline] def less (a b : Float) : Bool := !(b ≤ a) && known a && known b

@@ -20,7 +20,8 @@ def Op.loosenedBy (bounds : @& Bounds) (i : Nat) : @& Op → Bool :=
   fun
   | copy _ => false
   | relu _ => x.low < -negligible && negligible < x.high
-  | gate _ switch => if switch = i && x.low == 0 then 8.673617379884035e-19 < x.high else x.low < 0 && 0 < x.high
+  | gate _ switch => if switch = i && x.low == 0 then 8.673617379884035e-19 < x.high
+    else x.low < 0 && 0 < x.high
   | product a b => (bounds.at a).wide && (bounds.at b).wide
   | curve .. => x.wide
   | stairs kind _ => (kind.image x).low < (kind.image x).high
@@ -47,7 +48,8 @@ def Claim.cone (claim : Claim) : Array Bool := Id.run do
       match claim.network.getD i .input with
       | .sum _ _ parts =>
         for p in parts do
-          reached := p.offsets.foldl (fun found k => found.setIfInBounds (p.origin + k) true) reached
+          reached := p.offsets.foldl (fun found k => found.setIfInBounds (p.origin + k) true)
+            reached
       | .op _ op => reached := (reached.setIfInBounds op.first true).setIfInBounds op.second true
       | .budgeted a _ _ => reached := reached.setIfInBounds a true
       | _ => pure ()

@@ -37,10 +37,12 @@ structure Symbols where
     else s.pay unknown
   else s.pay unknown
 
-def Part.forward (p : @& Part) (d : @& Nat) (forms : @& Array Form) (negated : Bool) (s : Combination) :
+def Part.forward (p : @& Part) (d : @& Nat) (forms : @& Array Form) (negated : Bool)
+    (s : Combination) :
     Nat → Combination
   | 0 => s
-  | k + 1 => p.forward d forms negated (s.addForm d forms negated (p.weights.get! k) (p.origin + p.offsets[k]!)) k
+  | k + 1 => p.forward d forms negated
+    (s.addForm d forms negated (p.weights.get! k) (p.origin + p.offsets[k]!)) k
 
 def Link.forward (d : Nat) (forms : @& Array Form) (negated : Bool) (s : Combination) :
     @& Link → Option Combination
@@ -72,7 +74,8 @@ def Symbols.side (symbols : @& Symbols) (blank : @& FloatArray) (facts : @& Fact
     | .given => (symbols.nodes.idxOf? i).map fun k =>
       if symbols.nodes[k]! = i then (Combination.empty blank).addNode d one k (sign negated) x
       else (Combination.empty blank).pay unknown
-    | _ => if isZero x.low && isZero x.high then none else link.forward d forms negated (.empty blank)
+    | _ => if isZero x.low && isZero x.high then none
+      else link.forward d forms negated (.empty blank)
   match found with
   | some s => let least := s.least d symbols.range; (symbols.form s, least)
   | none => (.constant (x.signed negated).low, unknown)
@@ -86,7 +89,8 @@ def widestInputs (bounds : Bounds) (inputs : Nat) : Array Nat :=
 def Symbols.of (bounds : Bounds) (nodes : Array Nat) : Symbols := ⟨nodes, nodes.map bounds.at⟩
 
 /-- Find the forms of the next node, and narrow it by them. -/
-def Symbols.advance (symbols : @& Symbols) (blank : @& FloatArray) (state : Facts × Array Form) (i : Nat) :
+def Symbols.advance (symbols : @& Symbols) (blank : @& FloatArray) (state : Facts × Array Form)
+    (i : Nat) :
     Facts × Array Form :=
   let (facts, forms) := state
   if forms.size = slot i false then

@@ -54,7 +54,8 @@ instance : Inhabited Interval := ⟨any⟩
 /-- The quotients are guesses, which are multiplied back. -/
 def invPositive (a : Interval) : Interval :=
   let guess : Interval := ⟨down (down (down (one / a.high))), up (up (up (one / a.low)))⟩
-  if less zero a.low && atMost (point guess.low * a).high one && atMost one (point guess.high * a).low
+  if less zero a.low && atMost (point guess.low * a).high one &&
+    atMost one (point guess.high * a).low
   then guess else any
 
 def inv (a : Interval) : Interval := if a.high < zero then -invPositive (-a) else invPositive a

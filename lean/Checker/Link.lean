@@ -20,7 +20,8 @@ def Link.isKnown : Link → Bool
   | _ => true
 
 def Op.link (op : Op) (curves : Curves) (x y : Interval) (slack : Float) : Link :=
-  .planes op x y slack (op.plane curves x y slack false unknown) (op.plane curves x y slack true unknown)
+  .planes op x y slack (op.plane curves x y slack false unknown)
+    (op.plane curves x y slack true unknown)
 
 @[inline] def Format.error (f : Format) (size : Float) : Float :=
   if isZero f.relative && isZero f.absolute then zero else f.relative.abs *↑ size +↑ f.absolute.abs
@@ -42,7 +43,8 @@ def Node.estimate (curves : @& Curves) (bounds : @& Bounds) : @& Node → Interv
     let (x, y) := (bounds.at o.first, bounds.at o.second)
     let image := o.image curves x y
     let slack := f.error image.size
-    if atMost image.size f.limit && o.defined x f.limit then (image.widen slack, o.link curves x y slack)
+    if atMost image.size f.limit && o.defined x f.limit
+      then (image.widen slack, o.link curves x y slack)
     else (.any, .unknown)
   | budgeted a budget operands =>
     let range (f : Formula Float) := f.range fun k => bounds.at operands[k]!

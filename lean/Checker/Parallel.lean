@@ -4,7 +4,8 @@ namespace TorchLean
 
 def mapInTasks {α β} (f : α → β) (items : List α) (chunk : Nat) : Nat → List (Task (List β))
   | 0 => [.spawn fun _ => items.map f]
-  | more + 1 => (.spawn fun _ => (items.take chunk).map f) :: mapInTasks f (items.drop chunk) chunk more
+  | more + 1 => (.spawn fun _ => (items.take chunk).map f) ::
+    mapInTasks f (items.drop chunk) chunk more
 
 /-- `items.map f`, where each item may cost about this many products. -/
 def mapInParallel {α β} (cost : Nat) (f : α → β) (items : List α) : List β :=

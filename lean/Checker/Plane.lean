@@ -10,10 +10,10 @@ interval arithmetic shows it to be below the op.
 
 namespace TorchLean
 
-def Op.first : @& Op → Nat
+@[inline] def Op.first : Op → Nat
   | copy a | relu a | gate a _ | product a _ | curve _ a | stairs _ a => a
 
-def Op.second : @& Op → Nat
+@[inline] def Op.second : Op → Nat
   | copy b | relu b | gate _ b | product _ b | curve _ b | stairs _ b => b
 
 /-- Of the exact result, for operands in `x` and `y`. -/
@@ -62,8 +62,10 @@ def productOffset (negated square : Bool) (p q : Float) (x y : Interval) : Float
     let p := (Interval.point p).signed negated
     ((x.signed negated + -.point q) * (y + -p) + -(p * .point q)).low
 
-/-- With a `hint` from 0 to 1, or an unknown one for the default. The result may be off by `slack`. -/
-def Op.plane (curves : @& Curves) (x y : @& Interval) (slack : Float) (negated : Bool) (hint : Float) :
+/-- With a `hint` from 0 to 1, or an unknown one for the default. The result may be off by
+`slack`. -/
+def Op.plane (curves : @& Curves) (x y : @& Interval) (slack : Float) (negated : Bool)
+    (hint : Float) :
     @& Op → Plane :=
   let make p q offset : Plane := ⟨p, q, slack +↑ -offset, termScale p x +↑ termScale q y⟩
   let hinted default := clamp (pick (known hint) hint default) zero one

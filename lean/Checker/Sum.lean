@@ -9,7 +9,8 @@ structure Dot where
   (centre spread radius : Float)
 
 /-- What the `n` terms' roundings may have lost. -/
-@[inline] def Dot.slop (d : Dot) (n : Nat) : Float := countUp n *↑ ((d.spread +↑ d.radius) *↑ epsilon)
+@[inline] def Dot.slop (d : Dot) (n : Nat) : Float :=
+  countUp n *↑ ((d.spread +↑ d.radius) *↑ epsilon)
 
 @[inline] def Dot.range (d : Dot) (n : Nat) : Interval :=
   let radius := d.radius +↑ d.slop n
@@ -44,7 +45,7 @@ def Part.scan (p : @& Part) (bounds : @& Bounds) (c s r c₀ s₀ r₀ : Float) 
     else none
 
 def Part.totals (p : @& Part) (bounds : @& Bounds) : Option Totals :=
-  if p.offsets.size < 4294967296 then
+  if p.offsets.size < 4000000000 then
     (p.scan bounds zero zero zero zero zero zero 0 _ (Nat.le_refl _)).map fun (own, hull, live) =>
       .of p own hull live.toNat
   else none

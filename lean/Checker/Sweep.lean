@@ -22,8 +22,10 @@ structure Context where
 /-- A backward pass over the first `n` nodes. -/
 def Side.bound (side : Side) (ctx : @& Context) (facts : @& Facts) (n : Nat) (blank : FloatArray) :
     Nat × Interval :=
-  let s := (Combination.empty blank).addNode n one side.node (sign side.upper) (facts.bounds.at side.node)
-  let least := ctx.region.least facts.bounds (s.toInputs ctx.curves facts side.hints ctx.region.box.size n)
+  let s := (Combination.empty blank).addNode n one side.node (sign side.upper)
+      (facts.bounds.at side.node)
+  let least := ctx.region.least facts.bounds
+      (s.toInputs ctx.curves facts side.hints ctx.region.box.size n)
   (side.node, if side.upper then ⟨unknown, -least⟩ else ⟨least, unknown⟩)
 
 def Facts.tighten (facts : Facts) (ctx : @& Context) (n cost : Nat) (sides : List Side) : Facts :=
@@ -33,7 +35,8 @@ def Facts.tighten (facts : Facts) (ctx : @& Context) (n cost : Nat) (sides : Lis
       (fun facts found => facts.narrow found.1 found.2) facts
 
 /-- Both bounds of each node that loosens a relaxation. No proof looks inside. -/
-def Layer.loose (layer : Layer) (ctx : @& Context) (bounds : @& Bounds) (inCone : Bool) : List Side :=
+def Layer.loose (layer : Layer) (ctx : @& Context) (bounds : @& Bounds) (inCone : Bool) :
+    List Side :=
   layer.size.fold (init := []) fun k _ sides =>
     let i := layer.first + k
     if (ctx.readers.getD i []).any (·.loosenedBy bounds i) && (!inCone || ctx.cone.get.getD i true)
@@ -62,7 +65,8 @@ def Sweep.layer (state : Sweep) (ctx : @& Context) (visit : @& Visit) (symbols :
     | none => (facts, forms)
     | some symbols =>
       let blank := zeros symbols.nodes.size
-      layer.size.fold (fun k _ state => symbols.advance blank state (layer.first + k)) (facts, forms)
+      layer.size.fold (fun k _ state => symbols.advance blank state (layer.first + k))
+        (facts, forms)
   let worthwhile := visit.backward && (layer.worthTightening || ctx.region.ball.isSome)
   let loose := if worthwhile then layer.loose ctx facts.bounds visit.inCone else []
   let claimed := visit.sides.filter fun side => layer.first ≤ side.node && side.node < n

@@ -10,7 +10,8 @@ namespace TorchLean
 
 structure Shape where
   (value slope : Float → Float)
-  /-- Where the curvature changes sign, from the given number on; and whether it is convex before. -/
+  /-- Where the curvature changes sign, from the given number on; and whether it is convex
+  before. -/
   bends : Float → List Float × Bool
   period : Float := infinity
 
@@ -33,7 +34,8 @@ where
   logisticSlope (x : Float) := let small := (-x.abs).exp; small / ((1 + small) * (1 + small))
   wave (bend : Float) (convex : Bool) (x : Float) :=
     let passed := ((x - bend) / pi).floor
-    ([bend + (passed + 1) * pi, bend + (passed + 2) * pi], convex != ((passed / 2).floor * 2 == passed))
+    ([bend + (passed + 1) * pi, bend + (passed + 2) * pi], convex !=
+      ((passed / 2).floor * 2 == passed))
 
 /-- Of minus the curve. -/
 def Shape.negated (s : Shape) : Shape :=

@@ -6,10 +6,12 @@ import Proofs.Link
 
 namespace TorchLean
 
-variable {K : Type} [OrderedField K] {z : Nat → K} {n : Nat} {s : Combination} {v : K} {curves : Curves}
+variable {K : Type} [OrderedField K] {z : Nat → K} {n : Nat} {s : Combination} {v : K} {curves :
+  Curves}
   {network : Array Node} {facts : Facts} {bounds : Bounds}
 
-theorem Above.scaled {x : Float} {p : K} (h : Above x p) (c : Float) : Above (c.abs *↑ x) (TorchLean.abs ⟦c⟧ * p) :=
+theorem Above.scaled {x : Float} {p : K} (h : Above x p) (c : Float) :
+    Above (c.abs *↑ x) (TorchLean.abs ⟦c⟧ * p) :=
   fun finite => by
     have product := Above.product (K := K) c.abs x finite
     rw [ofFloat_abs] at product
@@ -35,10 +37,13 @@ theorem addLinear {c slack scale : Float} {parts} (h : c.isFinite → s.Holds z 
   rw [abs_mul] at this
   exact (((reserve h ⟨cap, scaleOf_nonneg z _⟩).pay
     (v' := v + ⟦c⟧ * (z n - exactSum z (parts.flatMap Part.terms)))
-    ((near.scaled c).mono (by clear h fits; grind))).addParts fits).mono (le_refl _) (by clear h fits; grind)
+    ((near.scaled c).mono (by clear h fits; grind))).addParts fits).mono (le_refl _)
+      (by clear h fits; grind)
 
-theorem eliminate {slopes first hinted count} (hold : facts.Hold network z) (h : s.Holds z (first + count) 0 v) :
-    (eliminate curves facts.links slopes first s.weights s.loss s.mass s.steps hinted count).Holds z first 0 v := by
+theorem eliminate {slopes first hinted count} (hold : facts.Hold network z)
+    (h : s.Holds z (first + count) 0 v) :
+    (eliminate curves facts.links slopes first s.weights s.loss s.mass s.steps hinted count).Holds z
+      first 0 v := by
   induction count generalizing s hinted with
   | zero => exact h
   | succ k ih =>
@@ -48,7 +53,8 @@ theorem eliminate {slopes first hinted count} (hold : facts.Hold network z) (h :
     have taken := take (n := first + k) h inside.2
     have holds := (hold.links _ inside.1).1
     generalize s.weights.get! (first + k) = c at taken ⊢
-    have next {t : Combination} {hinted} {y : K} (h : t.Holds z (first + k) 0 (v - ⟦c⟧ * z (first + k) + y))
+    have next {t : Combination} {hinted} {y : K}
+        (h : t.Holds z (first + k) 0 (v - ⟦c⟧ * z (first + k) + y))
         (same : y = ⟦c⟧ * z (first + k)) :=
       ih (hinted := hinted) (h.mono (le_refl _) (by clear ih taken; grind))
     split
@@ -68,12 +74,12 @@ theorem eliminate {slopes first hinted count} (hold : facts.Hold network z) (h :
       have sign := sign_spec (K := K) c
       generalize abs (⟦c⟧ : K) = m at sign; rw [sign]; clear ih taken next holds low high sign link
       by_cases positive : zero ≤ c <;> simp [positive, signed]; grind
+    generalize (if hinted = 0 then 0 else _) = hinted
     split
     · exact next (addPlane taken earlier (Op.plane_holds hx hy gives near)) same
-    · refine next (addPlane taken earlier ?_) same
-      cases decide (zero ≤ c)
-      · exact high
-      · exact low
+    split <;> rename_i positive <;> simp only [positive] at same
+    · exact next (addPlane taken earlier low) same
+    · exact next (addPlane taken earlier high) same
 
 theorem spend {multipliers} (hold : bounds.Hold z) (h : s.Holds z n 0 v) :
     (s.spend bounds n multipliers).Holds z n 0 v :=
@@ -86,10 +92,12 @@ theorem spend {multipliers} (hold : bounds.Hold z) (h : s.Holds z n 0 v) :
 theorem toInputs {hints inputs} (hold : facts.Hold network z) (h : s.Holds z n 0 v) :
     (s.toInputs curves facts hints inputs n).Holds z inputs 0 v := by
   unfold Combination.toInputs; split
-  · rename_i order; exact eliminate hold (by rw [Nat.add_sub_cancel' order]; exact h.spend hold.bounds)
+  · rename_i order
+    exact eliminate hold (by rw [Nat.add_sub_cancel' order]; exact h.spend hold.bounds)
   · exact unknown
 
-theorem inRegion {r : Region} (h : s.Holds z r.box.size 0 v) (inside : r.Contains z) (hold : bounds.Hold z) :
+theorem inRegion {r : Region} (h : s.Holds z r.box.size 0 v) (inside : r.Contains z)
+    (hold : bounds.Hold z) :
     Below (r.least bounds s) v := by
   have inBox := h.least hold.at
   simp only [Region.least]; split
@@ -106,13 +114,15 @@ theorem clip {j : Nat} (h : s.Holds z n 0 0) (hold : bounds.Hold z) (inside : j 
   have gap := (h.gaps hold.at (by simpa using finite)).2 j inside
   clear finite
   generalize s.least n bounds.at = least, s.weights.get! j = w at gap ⊢
-  have edge := ((Interval.Has.point (K := K) (leastProduct w (bounds.at j))).add (Interval.Has.point least).neg).mul
+  have edge := ((Interval.Has.point (K := K) (leastProduct w (bounds.at j))).add
+      (Interval.Has.point least).neg).mul
     (Interval.Has.point w).inv
   have cancel := Lean.Grind.Field.mul_inv_cancel (a := (⟦w⟧ : K))
   have moved : ⟦w⟧ * z j ≤ ⟦leastProduct w (bounds.at j)⟧ + -⟦least⟧ := by clear edge cancel; grind
   generalize (⟦leastProduct w (bounds.at j)⟧ + -⟦least⟧ : K) = furthest at edge moved
   have back (nonzero : (⟦w⟧ : K) ≠ 0) : ⟦w⟧ * z j * ⟦w⟧⁻¹ = z j := by
-    have := cancel nonzero; generalize (⟦w⟧⁻¹ : K) = inverse at this; clear edge cancel gap moved; grind
+    have := cancel nonzero; generalize (⟦w⟧⁻¹ : K) = inverse at this; clear edge cancel gap moved
+    grind
   split
   · rename_i sign
     have pos := less_lt (K := K) sign .zero (.self w)
@@ -121,7 +131,8 @@ theorem clip {j : Nat} (h : s.Holds z n 0 0) (hold : bounds.Hold z) (inside : j 
   split
   · rename_i sign
     have neg := less_lt (K := K) sign (.self w) .zero
-    exact ⟨(edge.1.mono (back (Std.ne_of_lt neg) ▸ Lean.Grind.OrderedRing.mul_le_mul_of_nonpos_right moved
+    exact ⟨(edge.1.mono
+      (back (Std.ne_of_lt neg) ▸ Lean.Grind.OrderedRing.mul_le_mul_of_nonpos_right moved
       (Std.le_of_lt (Lean.Grind.Field.IsOrdered.inv_neg_iff.2 neg)))).lesser_left, .unknown⟩
   · exact .any
 

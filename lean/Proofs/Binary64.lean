@@ -57,7 +57,8 @@ theorem log2_facts (m : Nat) : (m.log2 < 52 ↔ m < 2 ^ 52) ∧ (m.log2 < 53 ↔
 theorem renormalised (s : Sign) (r : Nat) (e : Int) (small : r ≤ 2 ^ 53) (least : -1074 ≤ e)
     (normal : 2 ^ 52 ≤ r ∨ e = -1074) :
     let p := shiftToTargetExponent .binary64 r e .exact
-    let u : UnpackedFloat := if h : p.1.mantissa = 0 then .zero s else .finite s _ p.2 (Nat.pos_of_ne_zero h)
+    let u : UnpackedFloat := if h : p.1.mantissa = 0 then .zero s
+        else .finite s _ p.2 (Nat.pos_of_ne_zero h)
     Canonical u ∧ value u = signum s * (r * 2 ^ e) := by
   have := log2_facts r
   simp only [shiftToTargetExponent, shiftToExponent, target_eq, shifted]
@@ -94,7 +95,8 @@ theorem roundWithAccuracy_near (s : Sign) {m : Nat} {e : Int} (enough : 2 ^ 52 �
     exact Nat.log2_self_le (by omega)
   have large := Nat.le_div_iff_mul_le (x := 2 ^ 52) (y := m) pos
   simp only [roundWithAccuracy, first]
-  obtain ⟨r, named⟩ : ∃ r, (ExtendedMantissa.ofMantissaAndAccuracy m .exact >>> k).roundedMantissa = r :=
+  obtain ⟨r, named⟩ : ∃ r, (ExtendedMantissa.ofMantissaAndAccuracy m .exact >>> k).roundedMantissa =
+      r :=
     ⟨_, rfl⟩
   simp only [named] at cases ⊢
   have ⟨canonical, same⟩ := renormalised s r (e + k) (by omega) (by omega) (by omega)
@@ -140,7 +142,8 @@ theorem round_near (s : Sign) {m : Nat} (e : Int) (pos : m ≠ 0) :
     Near (signum s * (m * 2 ^ e)) (round .binary64 s m e) := by
   simp only [round, target_eq]
   generalize target : max (m.log2 + e - 52) (-1074) = t
-  rw [← decreased m e t, show (decreaseExponent m e t).2 = min e t by simp [decreaseExponent]; omega]
+  rw [← decreased m e t, show (decreaseExponent m e t).2 = min e t by
+    simp [decreaseExponent]; omega]
   refine roundWithAccuracy_near s ((Decidable.em _).symm.imp_left fun (h : ¬min e t ≤ -1074) => ?_)
   rw [decreaseExponent, Nat.shiftLeft_eq]
   refine Nat.le_trans ?_ (Nat.mul_le_mul_right _ (Nat.log2_self_le pos))
@@ -182,7 +185,9 @@ theorem add_result {a b : UnpackedFloat} (ha : Canonical a) (hb : Canonical b) :
     simp only [Rat.intCast_add, apply_eq, Rat.add_mul, Rat.mul_assoc, Rat.intCast_natCast, first,
       second] at this
     exact this
-  all_goals exact near_self (by first | assumption | trivial) (by simp [value, Rat.add_zero, Rat.zero_add])
+  all_goals
+    exact near_self (by first | assumption | trivial)
+      (by simp [value, Rat.add_zero, Rat.zero_add])
 
 theorem mul_result {a b : UnpackedFloat} (ha : Canonical a) (hb : Canonical b) :
     Result a b (value a * value b) (UnpackedFloat.mul .binary64 a b) := by
@@ -202,7 +207,8 @@ theorem mul_result {a b : UnpackedFloat} (ha : Canonical a) (hb : Canonical b) :
 
 /-- The order of exponents, and then of mantissas, is that of magnitudes. -/
 theorem magnitudes {s t m n e f hm hn} (ha : Canonical (.finite s m e hm))
-    (hb : Canonical (.finite t n f hn)) (h : e < f ∨ e = f ∧ m < n) : (m : Rat) * 2 ^ e < n * 2 ^ f := by
+    (hb : Canonical (.finite t n f hn)) (h : e < f ∨ e = f ∧ m < n) :
+      (m : Rat) * 2 ^ e < n * 2 ^ f := by
   obtain ⟨k, rfl⟩ : ∃ k : Nat, f = e + k := ⟨(f - e).toNat, by omega⟩
   rw [two_pow_add, ← Rat.mul_assoc, ← Rat.natCast_mul]
   refine Rat.mul_lt_mul_of_pos_right (Rat.natCast_lt_natCast.2 ?_) (two_pow_pos e)
@@ -210,7 +216,8 @@ theorem magnitudes {s t m n e f hm hn} (ha : Canonical (.finite s m e hm))
   cases k with
   | zero => omega
   | succ k =>
-    have := Nat.mul_le_mul_left n (Nat.pow_le_pow_right (n := 2) (by decide) (show 1 ≤ k + 1 by omega))
+    have := Nat.mul_le_mul_left n
+        (Nat.pow_le_pow_right (n := 2) (by decide) (show 1 ≤ k + 1 by omega))
     omega
 
 theorem compare_values {a b : UnpackedFloat} (ha : Canonical a) (hb : Canonical b)

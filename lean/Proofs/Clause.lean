@@ -8,18 +8,18 @@ namespace TorchLean
 variable {K : Type} [OrderedField K] {z : Nat → K} {ctx : Context} {facts : Facts} {bounds : Bounds}
   {c : Constraint}
 
-def Summand.least (z : Nat → K) (s : Summand) : K := smaller (ofRat s.low * z s.source) (ofRat s.high * z s.source)
-
 theorem Constraint.Met.nonpos (met : c.Met z) : sumOf (Summand.least z) c.summands ≤ 0 := by
   simp only [Met] at met; split at met
   · exact Std.le_of_lt met
   · exact met
 
-theorem Constraint.Met.not_excluded (met : c.Met z) (hold : bounds.Hold z) : ¬ c.excluded bounds := by
+theorem Constraint.Met.not_excluded (met : c.Met z) (hold : bounds.Hold z) : ¬ c.excluded bounds :=
+  by
   simp only [excluded, Bool.and_eq_true, List.all_eq_true, known_eq, decide_eq_true_eq]
   intro ⟨⟨strict, finite⟩, nonneg⟩
   simp only [Met, strict, if_true] at met
-  have total (f : Summand → Rat) (l : List Summand) : (ofRat (l.map f).sum : K) = sumOf (ofRat <| f ·) l := by
+  have total (f : Summand → Rat) (l : List Summand) : (ofRat (l.map f).sum : K) =
+      sumOf (ofRat <| f ·) l := by
     induction l with
     | nil => exact ofRat_numeral 0
     | cons a l ih => rw [List.map_cons, List.sum_cons, ofRat_add, ih]; rfl
@@ -27,30 +27,35 @@ theorem Constraint.Met.not_excluded (met : c.Met z) (hold : bounds.Hold z) : ¬ 
   rw [total, ofRat_numeral] at nonneg
   refine Std.not_le.2 met (le_trans nonneg (sumOf_le fun s m => ?_))
   have ⟨low, high, _⟩ := greater_spec K (finite s m)
-  have one (w least : Rat) (h : least ≤ min (w * exactly (bounds.at s.source).low) (w * exactly (bounds.at s.source).high)) :
+  have one (w least : Rat) (h : least ≤
+      min (w * exactly (bounds.at s.source).low) (w * exactly (bounds.at s.source).high)) :
       ofRat least ≤ ofRat w * z s.source := by
     have ⟨first, second⟩ := Std.le_min_iff.1 h
-    have := at_an_end (ofRat w) ((hold.at s.source).1 (finite_neg ▸ low)) ((hold.at s.source).2 high)
+    have := at_an_end (ofRat w) ((hold.at s.source).1 (finite_neg ▸ low))
+        ((hold.at s.source).2 high)
     simp only [ofFloat, ← ofRat_mul] at this
     exact this.elim (le_trans (ofRat_le first)) (le_trans (ofRat_le second))
-  unfold smaller; split
+  unfold Summand.least smaller; split
   · exact one _ _ Std.min_le_left
   · exact one _ _ Std.min_le_right
 
 def Row.Met (row : Row) (z : Nat → K) : Prop := ∃ c : Constraint, c.Met z ∧ row = c.row
 
-theorem Combination.Holds.addRow {s : Combination} {n m} {row : Row} (h : s.Holds z n 0 0) (hold : bounds.Hold z)
+theorem Combination.Holds.addRow {s : Combination} {n m} {row : Row} (h : s.Holds z n 0 0)
+    (hold : bounds.Hold z)
     (met : row.Met z) : (s.addRow bounds n (Float.abs m) row).Holds z n 0 0 := by
   obtain ⟨c, met, rfl⟩ := met
   suffices ∀ v, s.Holds z n 0 v →
-      (s.addRow bounds n m.abs c.row).Holds z n 0 (v + abs ⟦m⟧ * sumOf (Summand.least z) c.summands) from
+      (s.addRow bounds n m.abs c.row).Holds z n 0 (v + abs ⟦m⟧ * sumOf (Summand.least z) c.summands)
+        from
     (this 0 h).mono (le_refl _) (by have := scale_le (abs_nonneg ⟦m⟧) met.nonpos; grind)
   simp only [Combination.addRow, Constraint.row, List.foldl_map]; clear met h
   induction c.summands generalizing s with
   | nil => exact fun v h => h.mono (le_refl _) (by simp only [sumOf]; grind)
   | cons a rest ih =>
     intro v h
-    obtain ⟨w, has, same⟩ : ∃ w : K, ((Interval.ofRat a.low).hull (.ofRat a.high)).Has w ∧ a.least z = w * z a.source := by
+    obtain ⟨w, has, same⟩ : ∃ w : K, ((Interval.ofRat a.low).hull (.ofRat a.high)).Has w ∧
+        a.least z = w * z a.source := by
       unfold Summand.least smaller; split
       · exact ⟨_, (Interval.Has.ofRat _).hull_left, rfl⟩
       · exact ⟨_, (Interval.Has.ofRat _).hull_right, rfl⟩
@@ -65,7 +70,8 @@ theorem Combination.Holds.addRow {s : Combination} {n m} {row : Row} (h : s.Hold
 
 def Box.Has (box : Box) (z : Nat → K) : Prop := ∀ j (inside : j < box.size), box[j].Has (z j)
 
-theorem Refutation.apply_has {clause : List Row} {box : Box} (r : Refutation) (admits : ctx.Admits z)
+theorem Refutation.apply_has {clause : List Row} {box : Box} (r : Refutation) (admits :
+    ctx.Admits z)
     (hold : facts.Hold ctx.network z) (met : ∀ row ∈ clause, row.Met z) (has : box.Has z) :
     ∃ found, r.apply ctx facts (zeros ctx.network.size) clause box = some found ∧ found.Has z := by
   simp only [apply]
@@ -73,11 +79,13 @@ theorem Refutation.apply_has {clause : List Row} {box : Box} (r : Refutation) (a
   have holds : s.Holds z ctx.region.box.size 0 0 := by
     subst made
     exact Combination.Holds.toInputs hold <|
-      fold_invariant (P := (Combination.Holds · z ctx.network.size 0 0)) (.empty z _) fun k _ s h => by
+      fold_invariant (P := (Combination.Holds · z ctx.network.size 0 0)) (.empty z _) fun k _ s h =>
+        by
         split
         · rename_i row found; exact h.addRow hold.bounds (met _ (List.mem_of_getElem? found))
         · exact h
-  rw [if_neg fun less => Std.lt_irrefl (less_lt less .zero (holds.inRegion admits.inside hold.bounds))]
+  rw [if_neg fun less =>
+    Std.lt_irrefl (less_lt less .zero (holds.inRegion admits.inside hold.bounds))]
   split
   case isFalse => exact ⟨_, rfl, has⟩
   generalize clipped : Array.ofFn _ = smaller
@@ -87,14 +95,16 @@ theorem Refutation.apply_has {clause : List Row} {box : Box} (r : Refutation) (a
     unfold Array.getD; split
     · exact has _ _
     · exact hold.bounds.at _
-  rw [if_neg fun crossed => have ⟨j, there, found⟩ := Array.any_eq_true.1 crossed; (inside j there).not_crossed found]
+  rw [if_neg fun crossed => have ⟨j, there, found⟩ := Array.any_eq_true.1 crossed;
+    (inside j there).not_crossed found]
   exact ⟨_, rfl, inside⟩
 
 def Clause.Met (clause : Clause) (z : Nat → K) : Prop := ∀ row ∈ clause.rows, row.Met z
 
 theorem Visit.confine_has {clause : Clause} (visit : Visit) (admits : ctx.Admits z)
     (hold : facts.Hold ctx.network z) (met : clause.Met z) :
-    ∃ found, visit.confine ctx facts (zeros ctx.network.size) clause = some found ∧ found.Has z := by
+    ∃ found, visit.confine ctx facts (zeros ctx.network.size) clause = some found ∧ found.Has z :=
+      by
   rw [confine, if_neg fun both => by
     have ⟨row, m, excluded⟩ := List.any_eq_true.1 (Bool.and_eq_true_iff.1 both).2
     obtain ⟨c, met, rfl⟩ := met row m

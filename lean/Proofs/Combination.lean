@@ -29,7 +29,8 @@ theorem size_addTerms (c terms sums) : (addTerms c terms sums).size = sums.size 
   | nil => rfl
   | cons _ _ ih => exact (size_addAt ..).trans ih
 
-theorem Part.scatter_eq (p : Part) (c sums) : p.scatter c sums _ (Nat.le_refl _) = addTerms c p.terms sums := by
+theorem Part.scatter_eq (p : Part) (c sums) : p.scatter c sums _ (Nat.le_refl _) =
+    addTerms c p.terms sums := by
   have (k : Nat) (inside) : p.scatter c sums k inside = (List.range k).foldr
       (fun k sums => addAt sums (p.origin + p.offsets[k]!) (c * p.weights.get! k)) sums := by
     induction k generalizing sums with
@@ -39,55 +40,69 @@ theorem Part.scatter_eq (p : Part) (c sums) : p.scatter c sums _ (Nat.le_refl _)
         getElem!_pos p.offsets k inside]
   rw [this, addTerms, terms, List.foldr_map]
 
-theorem Part.addRun_eq (p : Part) (c sums) (origin k : USize) (inWeights inSums small)
-    (same : origin.toNat = p.origin) (n : Nat) (count : k.toNat = n) (inside : n ≤ p.offsets.size)
-    (dense : ∀ j < n, p.offsets[j]! = j) :
-    addRun p.weights c origin sums k inWeights inSums small = p.scatter c sums n inside := by
+theorem Part.scatterWords_eq (p : Part) (c size place) (sums : FloatArray) (k : USize) (fits)
+    (n : Nat) (count : k.toNat = n) (inside : n ≤ p.offsets.size) (small : sums.size < 2147483648)
+    (places : ∀ j h, (place j h).toNat = p.origin + p.offsets[j.toNat]! ∧
+      (place j h).toNat < sums.size) :
+    scatterWords p.weights c size place sums k fits = p.scatter c sums n inside := by
   induction n generalizing k sums with
-  | zero => rw [addRun, dif_pos (USize.toNat_inj.1 count), scatter]
+  | zero => rw [scatterWords, dif_pos (USize.toNat_inj.1 count), scatter]
   | succ n ih =>
-    have before : (k - 1).toNat = n := by
-      rw [USize.toNat_sub_of_le _ _ (USize.le_iff_toNat_le.2 (by simp; omega))]; simp; omega
-    have place : (origin + (k - 1)).toNat = p.origin + n := by
-      rw [USize.toNat_add, before, same]; exact Nat.mod_eq_of_lt (Nat.lt_of_lt_of_le (by omega) USize.le_size)
-    have offset : p.offsets[n] = n := (getElem!_pos p.offsets n inside).symm.trans (dense n (by omega))
-    rw [addRun, dif_neg (by rintro rfl; simp at count), scatter, offset]
-    refine (ih _ _ _ _ _ before (by omega) fun j h => dense j (by omega)).trans ?_
-    congr 1
-    have first : p.origin + n < sums.data.size := by show _ < sums.size; omega
-    have second : n < p.weights.data.size := by show _ < p.weights.size; omega
-    simp only [addAt, FloatArray.uset, FloatArray.set!, FloatArray.uget, FloatArray.get!, Array.uset,
-      Array.set!, Array.setIfInBounds, dif_pos first, getElem!_pos sums.data (p.origin + n) first,
-      getElem!_pos p.weights.data n second]
-    have read (a : Array Float) (i : USize) (j : Nat) (h : i.toNat < a.size) (same : i.toNat = j) :
-        a[i] = a[j] := by subst same; rfl
-    congr 3
-    · exact read _ _ _ _ place
-    · exact congrArg _ (read _ _ _ _ before)
+    have positive : k ≠ 0 := by rintro rfl; simp at count
+    have before : (k - 1).toNat = n := by have := toNat_pred positive; omega
+    have ⟨same, there⟩ := places (k - 1) (by omega)
+    have same := same.trans (congrArg (p.origin + p.offsets[·]!) before)
+    rw [getElem!_pos p.offsets n inside] at same
+    have whole : sums.usize.toNat = sums.size := USize.toNat_ofNat_of_lt_32 (by omega)
+    have write (j : USize) (x h) : sums.uset j x h = sums.set! j.toNat x :=
+      congrArg FloatArray.mk (dif_pos (c := j.toNat < sums.data.size) h).symm
+    have read (a : FloatArray) (j : USize) (h) : a.uget j h = a.get! j.toNat :=
+      (getElem!_pos a.data j.toNat h).symm
+    rw [scatterWords, dif_neg positive, scatter]
+    simp only [USize.lt_iff_toNat_lt, whole, there, dite_true, write, read]
+    simp only [same, before]
+    have size := size_addAt sums (p.origin + p.offsets[n]) (c * p.weights.get! n)
+    exact ih (addAt ..) _ _ before _ (size ▸ small) (size ▸ places)
 
 def Part.Rising (p : Part) : Prop := ∀ k, k + 1 < p.offsets.size → p.offsets[k]! < p.offsets[k + 1]!
 
-theorem Part.add_eq {p : Part} (rising : p.Rising) (c sums) : p.add c sums = addTerms c p.terms sums := by
+theorem Part.add_eq {p : Part} (rising : p.Rising) (c sums) :
+    p.add c sums = addTerms c p.terms sums := by
   rw [← scatter_eq]; simp only [add]; split
   case isFalse => rfl
   rename_i fits
+  rw [← getElem!_pos p.offsets (p.offsets.size - 1) (by omega)]; split
+  case isFalse => rfl
   have apart (j d : Nat) (h : j + d < p.offsets.size) : p.offsets[j]! + d ≤ p.offsets[j + d]! := by
     induction d with
     | zero => exact Nat.le_refl _
     | succ d ih => have := ih (by omega); have := rising (j + d) h; rw [← Nat.add_assoc j]; omega
-  refine p.addRun_eq _ _ _ _ _ _ _ (USize.toNat_ofNat_of_lt_32 (by omega)) _
-    (USize.toNat_ofNat_of_lt_32 (by omega)) _ fun j h => ?_
-  have low := apart 0 j (by omega)
-  have high := apart j (p.offsets.size - 1 - j) (by omega)
-  rw [Nat.zero_add] at low; rw [show j + (p.offsets.size - 1 - j) = p.offsets.size - 1 by omega] at high
-  omega
+  have word {n : Nat} (h : n < 2147483648) : n.toUSize.toNat = n :=
+    USize.toNat_ofNat_of_lt_32 (by omega)
+  have count := word (n := p.offsets.size) (by omega)
+  have moved {d : USize} (h : p.origin + d.toNat < 2147483648) :
+      (p.origin.toUSize + d).toNat = p.origin + d.toNat := by
+    rw [USize.toNat_add, word (by omega)]
+    exact Nat.mod_eq_of_lt (Nat.lt_of_lt_of_le (by omega) USize.le_size)
+  split <;> refine p.scatterWords_eq _ _ _ _ _ _ _ count _ fits.2.2.2 fun j h => ?_
+  all_goals
+    have low := apart 0 j.toNat (by omega)
+    have high := apart j.toNat (p.offsets.size - 1 - j.toNat) (by omega)
+    rw [Nat.zero_add] at low
+    rw [show j.toNat + (p.offsets.size - 1 - j.toNat) = p.offsets.size - 1 by omega] at high
+  · rw [moved (by omega)]; omega
+  · have own := word (n := p.offsets[j.toNat]!) (by omega)
+    rw [Array.uget, ← getElem!_pos p.offsets j.toNat (by omega), moved (by omega)]; omega
 
-def valueOf (z : Nat → K) (a : FloatArray) (n : Nat) : K := sumOf (fun j => ⟦a.get! j⟧ * z j) (.range n)
-def massOf (z : Nat → K) (a : FloatArray) (n : Nat) : K := sumOf (fun j => abs (⟦a.get! j⟧ * z j)) (.range n)
+def valueOf (z : Nat → K) (a : FloatArray) (n : Nat) : K :=
+  sumOf (fun j => ⟦a.get! j⟧ * z j) (.range n)
+def massOf (z : Nat → K) (a : FloatArray) (n : Nat) : K :=
+  sumOf (fun j => abs (⟦a.get! j⟧ * z j)) (.range n)
 def Usable (a : FloatArray) (n : Nat) : Prop := n ≤ a.size ∧ ∀ j < n, (a.get! j).isFinite
 
 /-- The terms' mass, with a little for underflow. -/
-def scaleOf (z : Nat → K) : List Term → K := sumOf fun t => (abs ⟦t.weight⟧ + ⟦faint⟧) * abs (z t.source)
+def scaleOf (z : Nat → K) : List Term → K := sumOf fun t =>
+    (abs ⟦t.weight⟧ + ⟦faint⟧) * abs (z t.source)
 
 /-- What a coefficient counts as. -/
 def heft (c : Float) : K := abs ⟦c⟧ + ⟦tiny⟧ / 2
@@ -104,7 +119,8 @@ theorem scaleOf_nonneg (z : Nat → K) (terms) : 0 ≤ scaleOf z terms :=
   sumOf_nonneg fun t _ => (termScale_cap .any t.weight).2
 
 /-- The sources are distinct, and among the first `n` nodes. -/
-def Fits (n : Nat) (terms : List Term) : Prop := (terms.map (·.source)).Nodup ∧ ∀ t ∈ terms, t.source < n
+def Fits (n : Nat) (terms : List Term) : Prop := (terms.map (·.source)).Nodup ∧
+    ∀ t ∈ terms, t.source < n
 
 theorem one_update {a c w : Float} (y : K) (finite : (a + c * w).isFinite) :
     abs (⟦a + c * w⟧ * y - (⟦a⟧ * y + ⟦c⟧ * (⟦w⟧ * y))) ≤
@@ -124,13 +140,15 @@ theorem one_update {a c w : Float} (y : K) (finite : (a + c * w).isFinite) :
   generalize (heft c * (abs ⟦w⟧ + ⟦faint⟧) : K) = H, (⟦c⟧ * ⟦w⟧ : K) = p at *
   have := abs_bounds p; have := abs_bounds (⟦a⟧ : K)
   have : abs (⟦a⟧ + ⟦c * w⟧) ≤ abs ⟦a⟧ + abs p + abs p / 2 ^ 52 + η := by rw [abs_le]; grind
-  have near : abs (⟦a + c * w⟧ - (⟦a⟧ + p)) ≤ abs ⟦a⟧ / 2 ^ 52 + 3 * H / 2 ^ 52 := by rw [abs_le]; grind
+  have near : abs (⟦a + c * w⟧ - (⟦a⟧ + p)) ≤ abs ⟦a⟧ / 2 ^ 52 + 3 * H / 2 ^ 52 :=
+    by rw [abs_le]; grind
   refine ⟨?_, le_scale (by grind) (abs_nonneg y)⟩
   have := abs_mul_le near (le_refl (abs y))
   clear outer inner covers near
   rw [abs_le] at this ⊢; grind
 
-theorem addTerms_spec {c terms sums} (z : Nat → K) (fits : Fits n terms) (usable : Usable (addTerms c terms sums) n) :
+theorem addTerms_spec {c terms sums} (z : Nat → K) (fits : Fits n terms) (usable :
+    Usable (addTerms c terms sums) n) :
     let error := sumOf (fun t : Term => abs (⟦sums.get! t.source⟧ * z t.source)) terms / 2 ^ 52 +
       3 * (heft c * scaleOf z terms) / 2 ^ 52
     Usable sums n ∧ (∀ j, j ∉ terms.map (·.source) → (addTerms c terms sums).get! j = sums.get! j) ∧
@@ -143,7 +161,8 @@ theorem addTerms_spec {c terms sums} (z : Nat → K) (fits : Fits n terms) (usab
   | cons t rest ih =>
     have ⟨fresh, distinct⟩ := List.nodup_cons.1 fits.1
     have ⟨here, inside⟩ := List.forall_mem_cons.1 fits.2
-    have step : addTerms c (t :: rest) sums = addAt (addTerms c rest sums) t.source (c * t.weight) := rfl
+    have step : addTerms c (t :: rest) sums =
+        addAt (addTerms c rest sums) t.source (c * t.weight) := rfl
     rw [step] at usable ⊢; clear step
     generalize addTerms c rest sums = a at *
     have size := size_addAt a _ _ ▸ usable.1
@@ -162,7 +181,8 @@ theorem addTerms_spec {c terms sums} (z : Nat → K) (fits : Fits n terms) (usab
     rw [valueOf, massOf,
       sumOf_update (f := fun j => ⟦a.get! j⟧ * z j) (g := fun j => ⟦(addAt ..).get! j⟧ * z j) here
         fun i h => by rw [get, if_neg h],
-      sumOf_update (f := fun j => abs (⟦a.get! j⟧ * z j)) (g := fun j => abs (⟦(addAt ..).get! j⟧ * z j))
+      sumOf_update (f := fun j => abs (⟦a.get! j⟧ * z j)) (g := fun j =>
+        abs (⟦(addAt ..).get! j⟧ * z j))
         here fun i h => by rw [get, if_neg h],
       get, if_pos rfl]
     simp only [valueOf, massOf, scaleOf, sumOf, Term.exact, ← same _ fresh] at value mass ⊢
@@ -177,7 +197,7 @@ theorem addTerms_spec {c terms sums} (z : Nat → K) (fits : Fits n terms) (usab
 namespace Combination
 
 def Sane (s : Combination) (n : Nat) : Prop :=
-  Usable s.weights n ∧ s.loss.isFinite ∧ s.mass.isFinite ∧ s.steps < 4294967296
+  Usable s.weights n ∧ s.loss.isFinite ∧ s.mass.isFinite ∧ s.steps < 4000000000
 
 /-- It is at most `v`, and has reserved `credit` for terms yet to be added. -/
 def Holds (s : Combination) (z : Nat → K) (n : Nat) (credit v : K) : Prop :=
@@ -188,10 +208,12 @@ namespace Holds
 
 theorem empty (z : Nat → K) (n : Nat) : (Combination.empty (zeros n)).Holds z n 0 0 := fun _ => by
   have blank j (m : j ∈ List.range n) : ⟦(zeros n).get! j⟧ * z j = 0 := by
-    rw [get_eq, zeros, getElem!_pos _ _ (by simpa using m), Array.getElem_replicate, ofFloat_zero]; grind
+    rw [get_eq, zeros, getElem!_pos _ _ (by simpa using m), Array.getElem_replicate, ofFloat_zero]
+    grind
   refine ⟨0, ?_⟩
   simp only [Combination.empty, massOf, valueOf, ofFloat_zero, natCast_zero]
-  rw [sumOf_congr blank, sumOf_congr fun j m => (congrArg abs (blank j m)).trans abs_zero, sumOf_zero]
+  rw [sumOf_congr blank, sumOf_congr fun j m => (congrArg abs (blank j m)).trans abs_zero,
+    sumOf_zero]
   clear blank; grind
 
 theorem mono {less : K} (h : s.Holds z n credit v) (spent : less ≤ credit) (order : v ≤ v') :
@@ -199,7 +221,8 @@ theorem mono {less : K} (h : s.Holds z n credit v) (spent : less ≤ credit) (or
   have ⟨e, a, b, c, d⟩ := h sane
   ⟨e, a, b, by clear h b d; grind, le_trans d order⟩
 
-theorem pay {x} (h : s.Holds z n credit v) (covers : Above x (v - v')) : (s.pay x).Holds z n credit v' :=
+theorem pay {x} (h : s.Holds z n credit v) (covers : Above x (v - v')) :
+    (s.pay x).Holds z n credit v' :=
   fun ⟨usable, loss, rest⟩ =>
   have ⟨e, a, b, c, d⟩ := h ⟨usable, (addUp_finite loss).1, rest⟩
   ⟨e, a, b, c, by
@@ -230,7 +253,7 @@ theorem terms {c terms} (h : s.Holds z n (heft c * scaleOf z terms + credit) v) 
     (s.update (addTerms c terms)).Holds z n credit (v + ⟦c⟧ * exactSum z terms) :=
   fun ⟨usable, loss, mass, steps⟩ => by
   have ⟨before, _, value, masses⟩ := addTerms_spec z fits usable
-  have few : s.steps ≤ 4294967296 := by have : s.steps + 1 < _ := steps; omega
+  have few : s.steps ≤ 4000000000 := by have : s.steps + 1 < _ := steps; omega
   have ⟨e, nonneg, small, reserved, below⟩ := h ⟨before, loss, mass, Nat.lt_of_succ_lt steps⟩
   have touched := sumOf_distinct (f := fun j => abs (⟦s.weights.get! j⟧ * z j)) (n := n)
     (fun _ => abs_nonneg _) fits.1 (List.forall_mem_map.2 fits.2)
@@ -244,37 +267,40 @@ theorem terms {c terms} (h : s.Holds z n (heft c * scaleOf z terms + credit) v) 
   generalize (s.steps : K) = k, heft c * scaleOf z terms = cost at *; grind
 
 theorem bump {c j w} (h : s.Holds z n (heft c * ((abs ⟦w⟧ + ⟦faint⟧) * abs (z j)) + credit) v)
-    (left : 0 ≤ credit) (inside : j < n) : (s.bump c j w).Holds z n credit (v + ⟦c⟧ * (⟦w⟧ * z j)) := by
-  unfold Combination.bump addProduct unlessZero; split
-  · rename_i none
-    have := mul_nonneg (heft_nonneg c) (termScale_cap (v := z j) .any w).2
-    exact h.mono (by clear h; grind) (by rw [(isZero_spec K none).2]; clear h this; grind)
-  · have := terms (z := z) (c := c) (terms := [⟨w, zero, j⟩]) (s := s) (n := n) (v := v)
-      (by simpa only [scaleOf, sumOf, Lean.Grind.Semiring.add_zero] using h) left
-      ⟨by simp, by simpa using inside⟩
-    simp only [sumOf, Lean.Grind.Semiring.add_zero] at this
-    exact this
+    (left : 0 ≤ credit) (inside : j < n) :
+      (s.bump c j w).Holds z n credit (v + ⟦c⟧ * (⟦w⟧ * z j)) := by
+  have := terms (z := z) (c := c) (terms := [⟨w, zero, j⟩]) (s := s) (n := n) (v := v)
+    (by simpa only [scaleOf, sumOf, Lean.Grind.Semiring.add_zero] using h) left
+    ⟨by simp, by simpa using inside⟩
+  simp only [sumOf, Lean.Grind.Semiring.add_zero] at this
+  exact this
 
-theorem addParts {c} {parts : List Part} (h : s.Holds z n (heft c * scaleOf z (parts.flatMap Part.terms)) v)
+theorem addParts {c} {parts : List Part}
+    (h : s.Holds z n (heft c * scaleOf z (parts.flatMap Part.terms)) v)
     (fits : ∀ p ∈ parts, p.Rising ∧ Fits n p.terms) :
     (s.addParts c parts).Holds z n 0 (v + ⟦c⟧ * exactSum z (parts.flatMap Part.terms)) := by
   induction parts generalizing s v with
-  | nil => exact h.mono (mul_nonneg (heft_nonneg c) (scaleOf_nonneg z _)) (by simp only [List.flatMap_nil, sumOf]; grind)
+  | nil =>
+    exact h.mono (mul_nonneg (heft_nonneg c) (scaleOf_nonneg z _))
+      (by simp only [List.flatMap_nil, sumOf]; grind)
   | cons p rest ih =>
     have ⟨own, others⟩ := List.forall_mem_cons.1 fits
     simp only [List.flatMap_cons, scaleOf, sumOf_append, Lean.Grind.Semiring.left_distrib,
-      Combination.addParts, scatterAll, countParts, Part.add_eq own.1, ← Lean.Grind.Semiring.add_assoc] at h ⊢
+      Combination.addParts, scatterAll, countParts, Part.add_eq own.1,
+        ← Lean.Grind.Semiring.add_assoc] at h ⊢
     exact ih (h.terms (mul_nonneg (heft_nonneg c) (scaleOf_nonneg z _)) own.2) others
 
 theorem addNode {c j w x} (h : s.Holds z n 0 v) (has : Interval.Has x (z j)) :
     (s.addNode n c j w x).Holds z n 0 (v + ⟦c⟧ * (⟦w⟧ * z j)) := by
   unfold Combination.addNode; split
   · rename_i inside
-    exact bump ((reserve (fun _ => h) (termScale_cap has w)).mono (by grind) (le_refl _)) (le_refl _) inside
+    exact bump ((reserve (fun _ => h) (termScale_cap has w)).mono (by grind) (le_refl _))
+      (le_refl _) inside
   · exact unknown
 
 /-- Take out the last node. -/
-theorem take (h : s.Holds z (n + 1) 0 v) (inside : n < s.weights.size) (finite : (s.weights.get! n).isFinite) :
+theorem take (h : s.Holds z (n + 1) 0 v) (inside : n < s.weights.size) (finite :
+    (s.weights.get! n).isFinite) :
     s.Holds z n 0 (v - ⟦s.weights.get! n⟧ * z n) := fun ⟨usable, rest⟩ => by
   have ⟨e, a, b, c, d⟩ := h ⟨⟨inside, fun j below =>
     (Nat.lt_succ_iff_lt_or_eq.1 below).elim (usable.2 j) (· ▸ finite)⟩, rest⟩
@@ -287,7 +313,7 @@ theorem debt (h : s.Holds z n 0 v) (usable : Usable s.weights n) :
     Above s.debt (valueOf z s.weights n - v) := fun finite => by
   have ⟨loss, rest⟩ := addUp_finite finite
   have ⟨counted, scaled⟩ := mulUp_finite K rest
-  have few : s.steps < 4294967296 := by
+  have few : s.steps < 4000000000 := by
     unfold countUp at counted; split at counted
     · assumption
     · exact (unknown_infinite counted).elim
@@ -306,11 +332,14 @@ theorem sumDown_spec {term : Nat → Float} {start : Float} {k : Nat} (below : B
     (finite : (sumDown term start k).isFinite) : start.isFinite ∧ (∀ j < k, (term j).isFinite) ∧
       ⟦sumDown term start k⟧ ≤ v + sumOf (fun j => ⟦term j⟧) (.range k) := by
   induction k generalizing start v with
-  | zero => exact ⟨finite, nofun, le_trans (below finite) (by simp only [List.range_zero, sumOf]; grind)⟩
+  | zero =>
+    exact ⟨finite, nofun,
+      le_trans (below finite) (by simp only [List.range_zero, sumOf]; grind)⟩
   | succ k ih =>
     have ⟨both, others, total⟩ := ih (below.add (.self (term k))) finite
     refine ⟨(addDown_finite both).1, fun j h =>
-      (Nat.lt_succ_iff_lt_or_eq.1 h).elim (others j) (· ▸ (addDown_finite both).2), le_trans total ?_⟩
+      (Nat.lt_succ_iff_lt_or_eq.1 h).elim (others j) (· ▸ (addDown_finite both).2),
+        le_trans total ?_⟩
     rw [sumOf_range_succ]; clear ih others total; grind
 
 /-- The total is below `v` by what each of its terms is below the exact one. -/
@@ -326,7 +355,8 @@ theorem Combination.Holds.total {term : Nat → Float → Float} (h : s.Holds z 
   refine ⟨terms, ?_⟩
   rw [ofFloat_neg] at total; rw [sumOf_add, sumOf_neg, ← valueOf]; clear terms strict h; grind
 
-theorem leastProduct_finite (K) [OrderedField K] {c x} (h : (leastProduct c x).isFinite) : c.isFinite :=
+theorem leastProduct_finite (K) [OrderedField K] {c x} (h : (leastProduct c x).isFinite) :
+    c.isFinite :=
   finite_neg ▸ (mulUp_finite K (finite_neg ▸ h)).1
 
 theorem Interval.Has.leastProduct {x : Interval} (has : x.Has v) (c : Float) :
@@ -334,15 +364,18 @@ theorem Interval.Has.leastProduct {x : Interval} (has : x.Has v) (c : Float) :
   have ⟨_, corner⟩ := mulUp_finite K (finite_neg ▸ finite)
   refine le_trans ((Above.product _ _).neg finite) ?_
   have sign := sign_spec (K := K) c
-  rw [ofFloat_neg]; clear finite; split at corner <;> rename_i h <;> simp only [h, if_true, if_false] at sign ⊢
+  rw [ofFloat_neg]; clear finite
+  split at corner <;> rename_i h <;> simp only [h, if_true, if_false] at sign ⊢
   · have := scale_le (abs_nonneg ⟦c⟧) (has.1 corner); rw [← sign] at this; grind
   · have := scale_le (abs_nonneg ⟦c⟧) (has.2 corner)
     generalize abs (⟦c⟧ : K) = m at *; rw [sign]; grind
 
 /-- Each term on its own is above its least value by no more than `v` is above the bound. -/
-theorem Combination.Holds.gaps {x : Nat → Interval} (h : s.Holds z n 0 v) (has : ∀ j, (x j).Has (z j))
+theorem Combination.Holds.gaps {x : Nat → Interval} (h : s.Holds z n 0 v)
+    (has : ∀ j, (x j).Has (z j))
     (finite : (s.least n x).isFinite) : ⟦s.least n x⟧ ≤ v ∧
-      ∀ j < n, ⟦s.weights.get! j⟧ * z j - ⟦leastProduct (s.weights.get! j) (x j)⟧ ≤ v - ⟦s.least n x⟧ := by
+      ∀ j < n, ⟦s.weights.get! j⟧ * z j - ⟦leastProduct (s.weights.get! j) (x j)⟧ ≤
+        v - ⟦s.least n x⟧ := by
   have ⟨terms, total⟩ := h.total (fun _ _ => leastProduct_finite K) finite
   rw [← Combination.least] at total
   have gap j (m : j ∈ List.range n) :
@@ -355,7 +388,8 @@ theorem Combination.Holds.gaps {x : Nat → Interval} (h : s.Holds z n 0 v) (has
   have := sumOf_nonneg fun j m => gap j (List.mem_append_right _ (.tail _ m))
   simp only [sumOf_append, sumOf] at total; clear gap terms has same; grind
 
-theorem Combination.Holds.least {x : Nat → Interval} (h : s.Holds z n 0 v) (has : ∀ j, (x j).Has (z j)) :
+theorem Combination.Holds.least {x : Nat → Interval} (h : s.Holds z n 0 v)
+    (has : ∀ j, (x j).Has (z j)) :
     Below (s.least n x) v := fun finite => (h.gaps has finite).1
 
 end TorchLean

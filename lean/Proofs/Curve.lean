@@ -34,7 +34,8 @@ theorem Band.piece_below {p q} (between : Between p q x) (within : e.Contains x 
   clear size radius span value slope bend between
   generalize e.centre.eval ofRat (fun _ => x) = centre at *
   generalize ofRat e.relative * abs centre = r at *
-  unfold Aim.height; cases aim.negated <;> simp only [signed, if_true, Bool.false_eq_true, if_false] <;>
+  unfold Aim.height
+  cases aim.negated <;> simp only [signed, if_true, Bool.false_eq_true, if_false] <;>
     subst same <;> grind
 
 theorem Band.refine_below {p q target depth} (between : Between p q x) (within : e.Contains x y) :
@@ -66,11 +67,13 @@ theorem Band.least_below {low high} (has : Interval.Has ⟨low, high⟩ x) (with
 
 /-- If `bound` is known, the curve is defined at `x`, and `bound` is below it. -/
 def Clears (cells : List (Rat × Option Enclosure)) (aim : Aim) (x : K) (bound : Float) : Prop :=
-  bound.isFinite → ∃ e, enclosureAt x cells = some e ∧ ∀ y, e.Contains x y → ⟦bound⟧ ≤ aim.height x y
+  bound.isFinite → ∃ e, enclosureAt x cells = some e ∧ ∀ y, e.Contains x y →
+    ⟦bound⟧ ≤ aim.height x y
 
 theorem Cells.least_clears {low high} (cells : List (Rat × Option Enclosure))
     (has : Interval.Has ⟨low, high⟩ x) :
-    Clears cells aim x (least aim low high (cells.map fun (stop, e) => (.ofRat stop, e.map (·.band)))) := by
+    Clears cells aim x
+      (least aim low high (cells.map fun (stop, e) => (.ofRat stop, e.map (·.band)))) := by
   induction cells generalizing low with
   | nil => exact (unknown_infinite · |>.elim)
   | cons cell rest ih =>
@@ -90,7 +93,8 @@ theorem Cells.least_clears {low high} (cells : List (Rat × Option Enclosure))
       exact ⟨e, found, fun y h => le_trans order (below y h)⟩
     · rw [if_neg beyond]
       refine fun finite => ⟨e, rfl, fun y within => ?_⟩
-      have := Band.least_below (aim := aim) (low := low) (high := lower high (Interval.ofRat stop).high)
+      have := Band.least_below (aim := aim) (low := low) (high :=
+        lower high (Interval.ofRat stop).high)
         ⟨has.1, has.2.lower (edge.2.mono (Std.le_of_not_ge beyond))⟩ within
       revert finite; split
       · exact this

@@ -53,7 +53,8 @@ theorem mul_spec (K) [OrderedField K] (finite : (a * b).isFinite) :
 
 theorem add_finite (h : (a + b).isFinite) : a.isFinite ∧ b.isFinite :=
   have ⟨one, other, _⟩ := (Binary64.add_result (Binary64.unpack_canonical a.toModel).1
-    (Binary64.unpack_canonical b.toModel).1).2 <| Binary64.unpack_pack_of_finite (Binary64.add_result
+    (Binary64.unpack_canonical b.toModel).1).2 <| Binary64.unpack_pack_of_finite
+      (Binary64.add_result
     (Binary64.unpack_canonical a.toModel).1 (Binary64.unpack_canonical b.toModel).1).1 h ▸ h
   ⟨one, other⟩
 
@@ -263,7 +264,8 @@ theorem Above.mul (ha : Above a p) (hb : Above b q) (hp : 0 ≤ p) (hq : 0 ≤ q
 theorem Above.count (n : Nat) : Above (countUp n) (n : K) := by
   unfold countUp; split
   · refine Almost.up fun finite => ?_
-    have := (rounded_of_near (K := K) (Binary64.normalize_near n.toUInt64.toNat 0 .positive) finite).almost
+    have := (rounded_of_near (K := K) (Binary64.normalize_near n.toUInt64.toNat 0 .positive)
+        finite).almost
     rw [Rat.zpow_zero, Rat.mul_one, Rat.intCast_natCast, ofRat_natCast] at this
     exact le_trans (natCast_le (by simp; omega)) this
   · exact .unknown

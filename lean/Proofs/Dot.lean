@@ -10,7 +10,8 @@ variable {K : Type} [OrderedField K] {α : Type} {l : List α}
 def floatSum (f : α → Float) (l : List α) (start := zero) : Float :=
   l.foldr (fun a total => total + f a) start
 
-theorem floatSum_finite {f : α → Float} (h : (floatSum f l).isFinite) : ∀ a ∈ l, (f a).isFinite := by
+theorem floatSum_finite {f : α → Float} (h : (floatSum f l).isFinite) : ∀ a ∈ l, (f a).isFinite :=
+  by
   induction l with
   | nil => nofun
   | cons a l ih => exact List.forall_mem_cons.2 ⟨(add_finite h).2, ih (add_finite h).1⟩
@@ -19,14 +20,15 @@ theorem floatSum_finite {f : α → Float} (h : (floatSum f l).isFinite) : ∀ a
 def perTerm (mass : K) : K := 3 * mass / 2 ^ 52 + 3 * η
 
 theorem floatSum_error {f : α → Float} {e : α → K} (near : ∀ a ∈ l, Rounded (e a) (f a))
-    (few : l.length ≤ 4294967296) (finite : (floatSum f l).isFinite) :
+    (few : l.length ≤ 4000000000) (finite : (floatSum f l).isFinite) :
     abs (⟦floatSum f l⟧ - sumOf e l) ≤ l.length * perTerm (sumOf (fun a => abs (e a)) l) := by
   induction l with
-  | nil => simp only [floatSum, List.foldr, ofFloat_zero, sumOf, List.length, natCast_zero, abs_le]; grind
+  | nil =>
+    simp only [floatSum, List.foldr, ofFloat_zero, sumOf, List.length, natCast_zero, abs_le]; grind
   | cons a l ih =>
     have ⟨own, rest⟩ := List.forall_mem_cons.1 near
     have ⟨before, _, last⟩ := add_spec K (a := floatSum f l) finite
-    have few : l.length ≤ 4294967296 := by simp at few; omega
+    have few : l.length ≤ 4000000000 := by simp at few; omega
     have ih := abs_le.1 (ih rest few before)
     have total := abs_le.1 (abs_sumOf e l)
     have := abs_nonneg (e a); have := abs_bounds (e a); have := η_nonneg (K := K)
@@ -38,7 +40,8 @@ theorem floatSum_error {f : α → Float} {e : α → K} (near : ∀ a ∈ l, Ro
     generalize (l.length : K) = n, sumOf (fun a => abs (e a)) l = A, sumOf e l = S at *
     have := le_scale count (c := perTerm A) (by unfold perTerm; grind)
     have := scale_le ‹0 ≤ n› (show perTerm A ≤ perTerm (abs (e a) + A) by unfold perTerm; grind)
-    have : abs (⟦floatSum f l⟧ + ⟦f a⟧) ≤ A + n * perTerm A + abs (e a) + abs (e a) / 2 ^ 52 + η := by
+    have : abs (⟦floatSum f l⟧ + ⟦f a⟧) ≤ A + n * perTerm A + abs (e a) + abs (e a) / 2 ^ 52 + η :=
+      by
       rw [abs_le]; grind
     have : perTerm A = 3 * A / 2 ^ 52 + 3 * η := rfl
     have : perTerm (abs (e a) + A) = 3 * (abs (e a) + A) / 2 ^ 52 + 3 * η := rfl
@@ -66,7 +69,7 @@ theorem Dot.slop_covers (has : ∀ a ∈ l, (b a).Has (x a))
   have ⟨counted, scaled⟩ := mulUp_finite K finite
   have both := (mulUp_finite K scaled).1
   have ⟨spread, radius⟩ := addUp_finite both
-  have few : l.length ≤ 4294967296 := by
+  have few : l.length ≤ 4000000000 := by
     unfold countUp at counted; split at counted
     · omega
     · exact (unknown_infinite counted).elim
@@ -110,7 +113,8 @@ theorem Dot.slop_covers (has : ∀ a ∈ l, (b a).Has (x a))
     rw [epsilon_eq]; clear ofCentre moved masses
     generalize (l.length : K) = n at *
     grind
-  have : _ ≤ (⟦d.slop l.length⟧ : K) := (Above.count l.length).mul each (natCast_nonneg _) nonneg finite
+  have : _ ≤ (⟦d.slop l.length⟧ : K) :=
+    (Above.count l.length).mul each (natCast_nonneg _) nonneg finite
   clear each few
   generalize (l.length : K) = n at *
   simp only [abs_le] at *
@@ -118,7 +122,8 @@ theorem Dot.slop_covers (has : ∀ a ∈ l, (b a).Has (x a))
 
 theorem Dot.range_has (has : ∀ a ∈ l, (b a).Has (x a)) :
     ((Dot.over l w b).range l.length).Has (sumOf (fun a => ⟦w a⟧ * x a) l) := by
-  have radius := (Above.self (K := K) (Dot.over l w b).radius).add (.self ((Dot.over l w b).slop l.length))
+  have radius :=
+    (Above.self (K := K) (Dot.over l w b).radius).add (.self ((Dot.over l w b).slop l.length))
   constructor <;> intro finite
   · have ⟨centre, rest⟩ := addDown_finite finite
     have := abs_le.1 ((slop_covers has (addUp_finite (finite_neg ▸ rest)).2).1 centre)

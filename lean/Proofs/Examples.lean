@@ -39,15 +39,18 @@ theorem curve_takes {f : Curve}
     (defined : (enclosureAt x f.cells).any fun e => 0 ≤ e.relative ∧ 0 ≤ e.absolute) :
     (Node.op format (.curve f 0)).Takes run (round (f.onRationals x)) :=
   have ⟨_, found, radius⟩ := (Option.any_eq_true _ _).1 defined
-  ⟨_, f.onRationals_gives (z := run) (a := 0) found (of_decide_eq_true radius), Binary32.format_rounds _⟩
+  ⟨_, f.onRationals_gives (z := run) (a := 0) found (of_decide_eq_true radius),
+    Binary32.format_rounds _⟩
 
-instance {f : Format} {a b : Rat} : Decidable (f.Rounds a b) := by unfold Format.Rounds; infer_instance
+instance {f : Format} {a b : Rat} : Decidable (f.Rounds a b) :=
+  by unfold Format.Rounds; infer_instance
 
 /-- No node relies on being unsafe. -/
 theorem run_takes : ∀ (i : Nat) (node : Node), network[i]? = some node → node.Takes run (run i)
   | 0, _, rfl => trivial
   | 1, _, rfl => rfl
-  | 2, _, rfl => (by decide +kernel : round (exactly 1 * run 0 + exactly 1073741824 * run 1) = run 2) ▸
+  | 2, _, rfl =>
+    (by decide +kernel : round (exactly 1 * run 0 + exactly 1073741824 * run 1) = run 2) ▸
     (Binary32.Sum.add (.fused 1 0) (.fused 1073741824 1)).covered.1
   | 3, _, rfl => .rescale (.term ⟨0.25, 0, 0⟩ (x / 4) (by decide +kernel) (by decide +kernel))
     (by decide +kernel) (by decide +kernel)
@@ -72,7 +75,8 @@ theorem nothing_false_is_accepted (i : Nat) (any : Certificate) :
   · intro k low high found
     obtain _ | k := k <;> simp at found
     obtain ⟨rfl, rfl⟩ := found; decide +kernel
-  · simp only [Constraint.Met, sumOf, smaller, ite_self, ofRat_self, show run 1 = 1 from rfl,
+  · simp only [Constraint.Met, Summand.least, sumOf, smaller, ite_self, ofRat_self, show run 1 =
+      1 from rfl,
       Bool.false_eq_true, if_false]
     generalize run i = v; grind
 

@@ -11,8 +11,10 @@ variable {K : Type} [OrderedField K] {a b c d : K}
 theorem le_refl (a : K) : a ≤ a := by grind
 theorem le_trans (h : a ≤ b) (k : b ≤ c) : a ≤ c := by grind
 theorem mul_nonneg (h : 0 ≤ a) (k : 0 ≤ b) : 0 ≤ a * b := OrderedRing.mul_nonneg h k
-theorem scale_le (k : 0 ≤ c) (h : a ≤ b) : c * a ≤ c * b := OrderedRing.mul_le_mul_of_nonneg_left h k
-theorem le_scale (h : a ≤ b) (k : 0 ≤ c) : a * c ≤ b * c := OrderedRing.mul_le_mul_of_nonneg_right h k
+theorem scale_le (k : 0 ≤ c) (h : a ≤ b) : c * a ≤ c * b :=
+  OrderedRing.mul_le_mul_of_nonneg_left h k
+theorem le_scale (h : a ≤ b) (k : 0 ≤ c) : a * c ≤ b * c :=
+  OrderedRing.mul_le_mul_of_nonneg_right h k
 
 theorem mul_le_mul (h : a ≤ c) (k : b ≤ d) (ha : 0 ≤ a) (hb : 0 ≤ b) : a * b ≤ c * d :=
   le_trans (le_scale h hb) (scale_le (le_trans ha h) k)
@@ -58,7 +60,8 @@ theorem at_a_corner {x y : K} (ha : a ≤ x) (hb : x ≤ b) (hc : c ≤ y) (hd :
   · exact .inr <| .inr <| (at_an_end b hc hd).imp (le_trans · h) (le_trans · h)
 
 theorem natCast_nonneg (n : Nat) : (0 : K) ≤ n := OrderedRing.natCast_nonneg
-theorem natCast_le {m n : Nat} (h : m ≤ n) : (m : K) ≤ n := OrderedRing.natCast_le_natCast_of_le _ _ h
+theorem natCast_le {m n : Nat} (h : m ≤ n) : (m : K) ≤ n :=
+  OrderedRing.natCast_le_natCast_of_le _ _ h
 theorem natCast_succ (n : Nat) : ((n + 1 : Nat) : K) = n + 1 := Semiring.natCast_succ n
 theorem natCast_zero : ((0 : Nat) : K) = 0 := Semiring.natCast_zero
 
@@ -168,7 +171,8 @@ theorem sumOf_add (f g : α → K) (l : List α) :
     sumOf (fun a => f a + g a) l = sumOf f l + sumOf g l := by
   induction l <;> simp only [sumOf] <;> grind
 
-theorem sumOf_mul (c : K) (f : α → K) (l : List α) : sumOf (fun a => c * f a) l = c * sumOf f l := by
+theorem sumOf_mul (c : K) (f : α → K) (l : List α) : sumOf (fun a => c * f a) l = c * sumOf f l :=
+  by
   induction l <;> simp only [sumOf] <;> grind
 
 theorem sumOf_neg (f : α → K) (l : List α) : sumOf (fun a => -f a) l = -sumOf f l := by
@@ -202,7 +206,8 @@ theorem sumOf_update {f g : Nat → K} {j n : Nat} (inside : j < n) (same : ∀ 
   | succ n ih =>
     simp only [sumOf_range_succ]
     by_cases last : j = n
-    · rw [sumOf_congr (g := f) fun i m => same i (by have := List.mem_range.1 m; omega), last]; grind
+    · rw [sumOf_congr (g := f) fun i m => same i (by have := List.mem_range.1 m; omega), last]
+      grind
     · rw [ih (by omega), same n (by omega)]; grind
 
 /-- Distinct terms of a sum of magnitudes add up to no more than it. -/

@@ -63,13 +63,16 @@ inductive Sum (z : Nat → Rat) : List Term → Rat → Prop
 /-- Its rounding is covered too, since a fused product is rounded when 0 is added to it. -/
 theorem Sum.covered {z terms v} (h : Sum z terms v) :
     TorchLean.Sum format z 0 terms v ∧ TorchLean.Sum format z 0 terms (round v) := by
-  have term (w source) (v : Rat) (zero : z source = 0 → v = 0) (near : format.Rounds (exactly w * z source) v) :
+  have term (w source) (v : Rat) (zero : z source = 0 → v = 0)
+      (near : format.Rounds (exactly w * z source) v) :
       TorchLean.Sum format z 0 [⟨w, roundoff, source⟩] v :=
     .term _ v zero (by rwa [show (ofFloat w : Rat) = exactly w from ofRat_self _])
-  have rounded (w source) := term w source (round (exactly w * z source)) (by simp +contextual) (format_rounds _)
+  have rounded (w source) :=
+    term w source (round (exactly w * z source)) (by simp +contextual) (format_rounds _)
   induction h with
   | empty => rw [round_zero]; exact ⟨.empty, .empty⟩
-  | fused w source => exact ⟨term w source _ (by simp +contextual) (format_exact _), rounded w source⟩
+  | fused w source =>
+    exact ⟨term w source _ (by simp +contextual) (format_exact _), rounded w source⟩
   | rounded w source => rw [round_round]; exact ⟨rounded w source, rounded w source⟩
   | reorder _ same ih => exact ⟨.reorder ih.1 same, .reorder ih.2 same⟩
   | @add s t a b _ _ left right =>

@@ -25,7 +25,8 @@ theorem topCorner_finite (K) [OrderedField K] {a b c d} (h : (topCorner a b c d)
   · exact (unknown_infinite h).elim
 
 theorem Above.topCorner {a b c d} (ends : a.isFinite → b.isFinite → c.isFinite → d.isFinite →
-    v ≤ ⟦a⟧ * ⟦c⟧ ∨ v ≤ ⟦a⟧ * ⟦d⟧ ∨ v ≤ ⟦b⟧ * ⟦c⟧ ∨ v ≤ ⟦b⟧ * ⟦d⟧) : Above (topCorner a b c d) v := by
+    v ≤ ⟦a⟧ * ⟦c⟧ ∨ v ≤ ⟦a⟧ * ⟦d⟧ ∨ v ≤ ⟦b⟧ * ⟦c⟧ ∨ v ≤ ⟦b⟧ * ⟦d⟧) : Above (topCorner a b c d) v :=
+      by
   intro finite
   have ⟨all, ha, hb, hc, hd⟩ := topCorner_finite K finite
   revert finite; rw [TorchLean.topCorner, known_eq, if_pos all]
@@ -107,7 +108,8 @@ theorem widen {error} (h : a.Has p) (near : Above error (abs (q - p))) : (a.wide
     have ⟨finite, _⟩ := isZero_spec K none
     have := near finite
     exact h.same (by grind)
-  · exact (h.add (b := ⟨-error, error⟩) (q := q - p) ⟨near.neg.mono this.1, near.mono this.2⟩).same (by grind)
+  · exact (h.add (b := ⟨-error, error⟩) (q := q - p) ⟨near.neg.mono this.1, near.mono this.2⟩).same
+      (by grind)
 
 theorem invPositive (h : a.Has v) : a.invPositive.Has v⁻¹ := by
   simp only [Interval.invPositive, Bool.and_eq_true]; split

@@ -24,7 +24,8 @@ theorem constant {c : Interval} (has : c.Has v) : (constant c).Has h v :=
   ⟨v, 0, 0, has, .zero, .zero, by grind⟩
 
 theorem range (inside : span.Has h) : a.Has h v → (a.range span).Has v
-  | ⟨_, _, _, value, slope, bend, same⟩ => same ▸ value.add (inside.mul (slope.add (inside.mul bend)))
+  | ⟨_, _, _, value, slope, bend, same⟩ =>
+    same ▸ value.add (inside.mul (slope.add (inside.mul bend)))
 
 theorem mul (inside : span.Has h) : a.Has h p → b.Has h q → (mul span a b).Has h (p * q)
   | ⟨_, _, _, v₁, s₁, b₁, first⟩, ⟨_, _, _, v₂, s₂, b₂, second⟩ =>
@@ -58,7 +59,8 @@ theorem Formula.jet_has (f : Formula Rat) {x : Jet} (inside : span.Has h) (has :
   | add _ _ a b =>
     obtain ⟨_, _, _, v₁, s₁, b₁, first⟩ := a has
     obtain ⟨_, _, _, v₂, s₂, b₂, second⟩ := b has
-    exact ⟨_, _, _, v₁.add v₂, s₁.add s₂, b₁.add b₂, by rw [eval, first, second]; clear a b first second; grind⟩
+    exact ⟨_, _, _, v₁.add v₂, s₁.add s₂, b₁.add b₂,
+      by rw [eval, first, second]; clear a b first second; grind⟩
   | mul _ _ a b => exact .mul inside (a has) (b has)
   | neg _ a =>
     obtain ⟨_, _, _, value, slope, bend, same⟩ := a has

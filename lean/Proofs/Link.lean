@@ -13,17 +13,20 @@ def Link.Holds (z : Nat → K) (i : Nat) : Link → Prop
   | unknown | given => True
   | one => z i = 1
   | row parts slack scale =>
-    (∀ p ∈ parts, p.Rising ∧ Fits i p.terms) ∧ Above slack (abs (z i - exactSum z (parts.flatMap Part.terms))) ∧
+    (∀ p ∈ parts, p.Rising ∧ Fits i p.terms) ∧
+      Above slack (abs (z i - exactSum z (parts.flatMap Part.terms))) ∧
       Above scale (scaleOf z (parts.flatMap Part.terms))
   | planes op x y slack below above =>
     (op.first < i ∧ op.second < i) ∧ below.Holds (z op.first) (z op.second) (z i) ∧
       above.Holds (z op.first) (z op.second) (-z i) ∧ x.Has (z op.first) ∧ y.Has (z op.second) ∧
       ∃ exact, op.Gives z exact ∧ Above slack (abs (z i - exact))
 
-theorem Op.link_holds {op : Op} {x y : Interval} {slack exact} (earlier : op.first < i ∧ op.second < i)
+theorem Op.link_holds {op : Op} {x y : Interval} {slack exact} (earlier : op.first < i ∧
+    op.second < i)
     (hx : x.Has (z op.first)) (hy : y.Has (z op.second)) (gives : op.Gives z exact)
     (near : Above slack (abs (z i - exact))) : (op.link curves x y slack).Holds z i :=
-  ⟨earlier, plane_holds (negated := false) hx hy gives near, plane_holds (negated := true) hx hy gives near,
+  ⟨earlier, plane_holds (negated := false) hx hy gives near,
+    plane_holds (negated := true) hx hy gives near,
     hx, hy, exact, gives, near⟩
 
 theorem Part.orderly_spec (K) [OrderedField K] {p : Part} (h : p.orderly i p.offsets.size) :
@@ -71,7 +74,8 @@ theorem Format.error_above {f : Format} {exact v : K} {size} (rounds : f.Rounds 
   · exact (((Cap.abs _).mul ⟨small, abs_nonneg _⟩).add (.abs _)).1.mono <| le_trans rounds <|
       Lean.Grind.OrderedAdd.add_le_add (le_scale (abs_bounds _).2 (abs_nonneg _)) (abs_bounds _).2
 
-theorem foldl_invariant {α β} {P : β → Prop} {f : β → α → β} {l : List α} {init : β} (start : P init)
+theorem foldl_invariant {α β} {P : β → Prop} {f : β → α → β} {l : List α} {init : β} (start :
+    P init)
     (step : ∀ b, ∀ a ∈ l, P b → P (f b a)) : P (l.foldl f init) :=
   List.foldlRecOn l f start fun b h a m => step b a m h
 
@@ -84,12 +88,14 @@ def Node.Estimated (node : Node) (z : Nat → K) (i : Nat) (e : Interval × Link
   e.1.Has (z i) ∧ e.2.Holds z i ∧ (e.2.isKnown → node.Safe z)
 
 theorem Node.estimate_holds (hold : bounds.Hold z) (admissible : node.admissible i)
-    (takes : node.Safe z → node.Takes z (z i)) : node.Estimated z i (node.estimate curves bounds) := by
+    (takes : node.Safe z → node.Takes z (z i)) : node.Estimated z i (node.estimate curves bounds) :=
+      by
   have nothing : node.Estimated z i (.any, .unknown) := ⟨.any, trivial, nofun⟩
   cases node <;> simp only [estimate]
   case input => exact ⟨.any, trivial, fun _ => trivial⟩
   case formula f operands =>
-    exact ⟨(f.range_has fun k => hold.at operands[k]!).same (takes trivial).symm, trivial, fun _ => trivial⟩
+    exact ⟨(f.range_has fun k => hold.at operands[k]!).same (takes trivial).symm, trivial, fun _ =>
+      trivial⟩
   case one => exact ⟨Interval.Has.one.same (takes trivial).symm, takes trivial, fun _ => trivial⟩
   case sum f n parts =>
     split
@@ -103,7 +109,8 @@ theorem Node.estimate_holds (hold : bounds.Hold z) (admissible : node.admissible
     have orderly p m := Part.orderly_spec K (List.all_eq_true.1 admissible p m)
     have near : Above (t.envelope f n) _ := fun _ => error _ (takes safe)
     have masses : Cap t.mass _ := ⟨totals.mass, mass_nonneg z _⟩
-    refine ⟨?_, ⟨fun p m => ⟨Part.orderly_rising (List.all_eq_true.1 admissible p m), (orderly p m).1⟩, near, ?_⟩, fun _ => safe⟩
+    refine ⟨?_, ⟨fun p m => ⟨Part.orderly_rising (List.all_eq_true.1 admissible p m),
+      (orderly p m).1⟩, near, ?_⟩, fun _ => safe⟩
     · dsimp only; split
       · exact Interval.Has.zero.same (Sum.dead (takes safe) (by have := totals.live; omega)).symm
       · exact totals.range.widen near
@@ -113,13 +120,15 @@ theorem Node.estimate_holds (hold : bounds.Hold z) (admissible : node.admissible
     simp only [Bool.and_eq_true]; split
     case isFalse => exact nothing
     rename_i checks
-    have image {v} (gives : o.Gives z v) := o.image_has (curves := curves) (hold.at _) (hold.at _) gives
+    have image {v} (gives : o.Gives z v) :=
+      o.image_has (curves := curves) (hold.at _) (hold.at _) gives
     have safe : (op f o).Safe z := ⟨Op.defined_of (hold.at _) (atMost_spec K checks.1).1 checks.2,
       fun _ gives => atMost_le checks.1 (image gives).size (.self _)⟩
     have ⟨_, gives, rounds⟩ := takes safe
     have near := Format.error_above rounds (image gives).size
     exact ⟨(image gives).widen near,
-      Op.link_holds (by simpa [Node.admissible] using admissible) (hold.at _) (hold.at _) gives near, fun _ => safe⟩
+      Op.link_holds (by simpa [Node.admissible] using admissible) (hold.at _) (hold.at _) gives
+        near, fun _ => safe⟩
   case budgeted a budget operands =>
     split
     case isFalse => exact nothing
@@ -131,7 +140,8 @@ theorem Node.estimate_holds (hold : bounds.Hold z) (admissible : node.admissible
     have near := (range budget.error).2.mono error
     have earlier : a < i := of_decide_eq_true admissible
     refine ⟨Interval.Has.widen ?_ near,
-      Op.link_holds (op := .copy a) ⟨earlier, earlier⟩ (hold.at a) (hold.at a) rfl near, fun _ => safe⟩
+      Op.link_holds (op := .copy a) ⟨earlier, earlier⟩ (hold.at a) (hold.at a) rfl near, fun _ =>
+        safe⟩
     refine foldl_invariant (P := (Interval.Has · (z a))) ?_
       fun _ f m h => h.meet (b := ⟨_, _⟩) ⟨.unknown, (range f).2.mono (most f m)⟩
     exact foldl_invariant (P := (Interval.Has · (z a))) (hold.at a)
@@ -150,11 +160,14 @@ structure Facts.Hold (facts : Facts) (network : Array Node) (z : Nat → K) : Pr
 theorem Facts.Hold.narrow (h : facts.Hold network z) {a : Interval} (has : a.Has (z i)) :
     (facts.narrow i a).Hold network z := ⟨h.bounds.narrow has, h.links⟩
 
-theorem Facts.Hold.refresh (h : facts.Hold network z) (run : Run network z) (inside : i < network.size)
+theorem Facts.Hold.refresh (h : facts.Hold network z) (run : Run network z) (inside :
+    i < network.size)
     (narrows : Bool) : (facts.refresh curves i network[i] narrows).Hold network z := by
-  have ⟨has, holds, safe⟩ := Node.estimate_holds (curves := curves) h.bounds (run.admissible i inside)
+  have ⟨has, holds, safe⟩ :=
+    Node.estimate_holds (curves := curves) h.bounds (run.admissible i inside)
     (run.executes i _ (Array.getElem?_eq_getElem inside))
-  have narrowed : (if narrows then facts.narrow i (network[i].estimate curves facts.bounds).1 else facts).Hold network z := by
+  have narrowed : (if narrows then facts.narrow i (network[i].estimate curves facts.bounds).1
+      else facts).Hold network z := by
     split
     · exact h.narrow has
     · exact h

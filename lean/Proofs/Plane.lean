@@ -32,15 +32,18 @@ theorem Op.image_has (hx : x.Has (z op.first)) (hy : y.Has (z op.second)) (gives
   case curve => have ⟨_, found, within⟩ := gives; exact Curves.image_has hx found within
   case stairs => have ⟨_, gives, same⟩ := gives; exact same ▸ Stairs.image_has hx gives
 
-theorem Op.defined_of {limit} (hx : x.Has (z op.first)) (finite : (op.image curves x y).size.isFinite)
+theorem Op.defined_of {limit} (hx : x.Has (z op.first)) (finite :
+    (op.image curves x y).size.isFinite)
     (h : op.defined x limit) : op.Defined z ⟦limit⟧ := by
   cases op
   case curve =>
-    exact ⟨Curves.image_defined hx (finite_neg ▸ (greater_spec K finite).1), atMost_le h hx.size (.self _)⟩
+    exact ⟨Curves.image_defined hx (finite_neg ▸ (greater_spec K finite).1),
+      atMost_le h hx.size (.self _)⟩
   all_goals trivial
 
 theorem ofFloat_sign (negated : Bool) (a : K) : ⟦sign negated⟧ * a = signed negated a := by
-  cases negated <;> simp only [sign, signed, if_true, Bool.false_eq_true, if_false, ofFloat_neg, ofFloat_one] <;> grind
+  cases negated <;> simp only [sign, signed, if_true, Bool.false_eq_true, if_false, ofFloat_neg,
+    ofFloat_one] <;> grind
 
 theorem signed_zero (negated : Bool) : signed negated (0 : K) = 0 := by
   rw [← ofFloat_sign]; grind
@@ -56,7 +59,8 @@ theorem reluOffset_below (has : x.Has a) :
     Below (reluOffset negated p x) (signed negated (larger a 0) - ⟦p⟧ * a) := by
   simp only [reluOffset, Bool.and_eq_true, Bool.not_eq_true']; split
   · rename_i h
-    have := at_an_end (-a) (atMost_le (K := K) h.1.2 .zero (.self p)) (atMost_le h.2 (.self p) Interval.Has.one.1)
+    have := at_an_end (-a) (atMost_le (K := K) h.1.2 .zero (.self p))
+        (atMost_le h.2 (.self p) Interval.Has.one.1)
     have := larger_zero a
     refine Below.zero.mono ?_
     simp only [h.1.1, signed, Bool.false_eq_true, if_false]; clear h; grind
@@ -64,14 +68,16 @@ theorem reluOffset_below (has : x.Has a) :
   · rename_i sign
     exact (blocked_below (x := ⟨x.low, zero⟩) ⟨has.1, Above.zero.mono sign⟩).lesser_right
   · rename_i sign
-    exact (passing_below (x := ⟨zero, x.high⟩) ⟨Below.zero.mono (Std.le_of_not_ge sign), has.2⟩).lesser_left
+    exact (passing_below (x := ⟨zero, x.high⟩) ⟨Below.zero.mono (Std.le_of_not_ge sign),
+      has.2⟩).lesser_left
 
 theorem gateOffset_below (hx : x.Has a) (hy : y.Has b) :
     Below (gateOffset negated p x y) (signed negated (if b ≤ 0 then 0 else a) - ⟦p⟧ * a) := by
   unfold gateOffset; split
   · rename_i shut; rw [if_pos (atMost_le shut hy.2 .zero)]; exact blocked_below hx
   split
-  · rename_i positive; rw [if_neg (Std.not_le.2 (less_lt positive .zero hy.1))]; exact passing_below hx
+  · rename_i positive; rw [if_neg (Std.not_le.2 (less_lt positive .zero hy.1))]
+    exact passing_below hx
   split
   · exact (blocked_below hx).lesser_right
   · exact (passing_below hx).lesser_left
@@ -95,9 +101,12 @@ def Plane.Holds (plane : Plane) (a b v : K) : Prop :=
 
 theorem Op.plane_holds {slack hint} {exact : K} (hx : x.Has (z op.first)) (hy : y.Has (z op.second))
     (gives : op.Gives z exact) (near : Above slack (abs (v - exact))) :
-    (op.plane curves x y slack negated hint).Holds (z op.first) (z op.second) (signed negated v) := by
-  have make {p q offset} (below : Below offset (signed negated exact - ⟦p⟧ * z op.first - ⟦q⟧ * z op.second)) :
-      Plane.Holds ⟨p, q, slack +↑ -offset, termScale p x +↑ termScale q y⟩ (z op.first) (z op.second)
+    (op.plane curves x y slack negated hint).Holds (z op.first) (z op.second) (signed negated v) :=
+      by
+  have make {p q offset} (below :
+      Below offset (signed negated exact - ⟦p⟧ * z op.first - ⟦q⟧ * z op.second)) :
+      Plane.Holds ⟨p, q, slack +↑ -offset, termScale p x +↑ termScale q y⟩ (z op.first)
+        (z op.second)
         (signed negated v) := by
     refine ⟨(near.add below.neg).mono ?_, (termScale_cap hx p).add (termScale_cap hy q)⟩
     have := abs_bounds (v - exact); clear below
@@ -108,7 +117,9 @@ theorem Op.plane_holds {slack hint} {exact : K} (hx : x.Has (z op.first)) (hy : 
   case copy => exact unary (Below.zero.mono (by rw [ofFloat_sign, gives]; clear make unary; grind))
   case relu => subst gives; exact unary (reluOffset_below hx)
   case gate => subst gives; exact unary (gateOffset_below hx hy)
-  case product => subst gives; exact make (productOffset_below hx hy fun h => congrArg z (of_decide_eq_true h))
+  case product =>
+    subst gives
+    exact make (productOffset_below hx hy fun h => congrArg z (of_decide_eq_true h))
   case curve => have ⟨_, found, within⟩ := gives; exact unary (Curves.least_below hx found within)
   case stairs =>
     obtain ⟨n, gives, rfl⟩ := gives

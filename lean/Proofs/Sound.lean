@@ -3,13 +3,15 @@ import Proofs.Clause
 
 /-! # The checker accepts only true claims
 
-Suppose that a run refutes the claim. Then it refutes the root's case, and one half of each case that
+Suppose that a run refutes the claim. Then it refutes the root's case,
+  and one half of each case that
 it refutes. But it refutes no closed case.
 -/
 
 namespace TorchLean
 
-variable {K : Type} [OrderedField K] {z : Nat → K} {ctx : Context} {case : Case} {network : Array Node}
+variable {K : Type} [OrderedField K] {z : Nat → K} {ctx : Context} {case : Case} {network :
+  Array Node}
 
 def AllSafe (network : Array Node) (z : Nat → K) : Prop := ∀ node ∈ network, node.Safe z
 
@@ -27,7 +29,8 @@ theorem within {box : Box} (h : case.RefutedBy network z) (has : box.Has z) :
     (case.within box).RefutedBy network z :=
   fold_invariant (P := (RefutedBy · network z)) h fun j inside _ h => h.narrow (has j inside)
 
-theorem half (h : case.RefutedBy network z) (cut : Cut) : ∃ later, (case.half later cut).RefutedBy network z := by
+theorem half (h : case.RefutedBy network z) (cut : Cut) :
+    ∃ later, (case.half later cut).RefutedBy network z := by
   cases cut with
   | value i point =>
     by_cases side : z i ≤ ⟦point⟧
@@ -36,7 +39,8 @@ theorem half (h : case.RefutedBy network z) (cut : Cut) : ∃ later, (case.half 
   | clauses count =>
     by_cases safe : AllSafe network z
     · have ⟨clause, member, met⟩ := h.reached safe
-      exact ⟨count ≤ clause.number, h.facts, h.safe, fun _ => ⟨clause, List.mem_filter.2 ⟨member, by simp⟩, met⟩⟩
+      exact ⟨count ≤ clause.number, h.facts, h.safe, fun _ =>
+        ⟨clause, List.mem_filter.2 ⟨member, by simp⟩, met⟩⟩
     · exact ⟨true, h.facts, h.safe, (safe · |>.elim)⟩
 
 theorem after (h : case.RefutedBy ctx.network z) (admits : ctx.Admits z) (visit : Visit) :
@@ -62,7 +66,8 @@ theorem after (h : case.RefutedBy ctx.network z) (admits : ctx.Admits z) (visit 
     subst found
     exact List.mem_filterMap.2 ⟨_, List.mem_map_of_mem member, by rw [same]; rfl⟩
   have plain (stale : Nat) : RefutedBy ⟨swept.facts, left.map (·.1), isSafe, stale⟩ ctx.network z :=
-    ⟨hold, allSafe, fun safe => have ⟨_, member, met, _⟩ := confined safe; ⟨_, List.mem_map_of_mem member, met⟩⟩
+    ⟨hold, allSafe, fun safe => have ⟨_, member, met, _⟩ := confined safe;
+      ⟨_, List.mem_map_of_mem member, met⟩⟩
   split
   · rename_i set
     have ⟨_, member, _, has⟩ := confined (allSafe set)
@@ -76,7 +81,8 @@ theorem before (h : case.RefutedBy ctx.network z) (admits : ctx.Admits z) (visit
   · exact h.after admits visit
 
 theorem not_closed (h : case.RefutedBy network z) : case.closed = false := by
-  simp only [Bool.eq_false_iff, ne_eq, Case.closed, Bool.or_eq_true, Bool.and_eq_true, List.isEmpty_iff]
+  simp only [Bool.eq_false_iff, ne_eq, Case.closed, Bool.or_eq_true, Bool.and_eq_true,
+    List.isEmpty_iff]
   rintro (⟨safe, none⟩ | crossed)
   · have ⟨_, member, _⟩ := h.reached (h.safe safe)
     rw [none] at member; cases member
@@ -84,7 +90,8 @@ theorem not_closed (h : case.RefutedBy network z) : case.closed = false := by
 
 end Case.RefutedBy
 
-theorem Context.Admits.finer (admits : ctx.Admits z) : ctx.finer.Admits z := ⟨admits.run, admits.inside⟩
+theorem Context.Admits.finer (admits : ctx.Admits z) : ctx.finer.Admits z :=
+  ⟨admits.run, admits.inside⟩
 
 theorem Tree.not_closes (tree : Tree) (admits : ctx.Admits z) (h : case.RefutedBy ctx.network z) :
     tree.closes ctx case = false := by
@@ -107,8 +114,10 @@ theorem Tree.task_fails {grain} {case : Unit → Case} (tree : Tree) (admits : c
     (h : (case ()).RefutedBy ctx.network z) : (tree.task ctx grain case).get = false := by
   have whole (tree : Tree) {case : Case} (h : case.RefutedBy ctx.network z) :
       (Task.spawn fun _ => report tree.size <|
-        tree.closes ctx case || !ctx.curves.table.isEmpty && tree.closes ctx.finer case).get = false := by
-    simp only [Task.spawn, report, dbgTrace, tree.not_closes admits h, tree.not_closes admits.finer h,
+        tree.closes ctx case || !ctx.curves.table.isEmpty && tree.closes ctx.finer case).get =
+          false := by
+    simp only [Task.spawn, report, dbgTrace, tree.not_closes admits h,
+      tree.not_closes admits.finer h,
       Bool.and_false, Bool.or_false]
   induction tree generalizing case with
   | leaf visit => rw [task]; exact whole _ h
@@ -122,9 +131,11 @@ theorem Tree.task_fails {grain} {case : Unit → Case} (tree : Tree) (admits : c
     · exact Bool.and_eq_false_iff.2 (.inl (below (case := fun _ => _) half))
     · exact Bool.and_eq_false_iff.2 (.inr (above (case := fun _ => _) half))
 
-theorem Case.root_refuted {r : Region} (inside : r.Contains z) (reached : AllSafe network z → r.Reached z) :
+theorem Case.root_refuted {r : Region} (inside : r.Contains z) (reached : AllSafe network z →
+    r.Reached z) :
     (root network r).RefutedBy network z := by
-  refine RefutedBy.within ⟨⟨fun i _ => ⟨.any, .any, by simp [Bound.any]⟩, fun i there => ?_⟩, nofun, fun safe => ?_⟩
+  refine RefutedBy.within ⟨⟨fun i _ => ⟨.any, .any, by simp [Bound.any]⟩, fun i there => ?_⟩, nofun,
+    fun safe => ?_⟩
     fun j there => ?_
   · have : i < network.size := by simpa using there
     simp only [Array.getElem_map]; split
@@ -145,8 +156,10 @@ theorem check_sound (claim : Claim) (certificate : Certificate)
   obtain ⟨⟨admissible, lengths⟩, closed⟩ := accepted
   obtain ⟨k, there, rfl⟩ := List.getElem_of_mem member
   refine Classical.byContradiction fun refuted => Bool.false_ne_true <| Eq.trans (Eq.symm ?_) <|
-    closed (claim.regions[k], certificate.trees[k]) (List.getElem_zip ▸ List.getElem_mem (n := k) (by simp; omega))
-  exact Tree.task_fails (z := z) _ ⟨⟨executes, fun i h => admissible ⟨i, h⟩ (List.mem_finRange _)⟩, inside⟩
+    closed (claim.regions[k], certificate.trees[k])
+      (List.getElem_zip ▸ List.getElem_mem (n := k) (by simp; omega))
+  exact Tree.task_fails (z := z) _ ⟨⟨executes, fun i h => admissible ⟨i, h⟩ (List.mem_finRange _)⟩,
+    inside⟩
     (Case.root_refuted inside fun safe => Classical.byContradiction fun h => refuted ⟨safe, h⟩)
 
 end TorchLean

@@ -9,7 +9,8 @@ open Lean.Grind
 
 variable {K : Type} [OrderedField K] {x y : K} {m n : Int} {kind : Stairs}
 
-theorem Stairs.Gives.mono (first : kind.Gives x m) (second : kind.Gives y n) (order : x ≤ y) : m ≤ n := by
+theorem Stairs.Gives.mono (first : kind.Gives x m) (second : kind.Gives y n) (order : x ≤ y) :
+    m ≤ n := by
   have cast {a b : Int} (h : a ≤ b) : (a : K) ≤ b := by
     simpa only [ofRat_intCast] using ofRat_le (K := K) (Binary32.int_le h)
   refine Int.not_lt.1 fun (less : n + 1 ≤ m) => ?_
@@ -40,7 +41,8 @@ theorem Stairs.at_gives (q : Rat) (own : kind ≠ whole) : kind.Gives (ofRat q :
   case truncation =>
     by_cases sign : 0 ≤ q
     · rw [if_pos sign, if_pos (ofRat_numeral (K := K) 0 ▸ ofRat_le sign)]; exact down q
-    · rw [if_neg sign, if_neg (Std.not_le.2 (ofRat_numeral (K := K) 0 ▸ ofRat_lt (Rat.not_le.1 sign)))]
+    · rw [if_neg sign,
+        if_neg (Std.not_le.2 (ofRat_numeral (K := K) 0 ▸ ofRat_lt (Rat.not_le.1 sign)))]
       exact up
   case nearest =>
     have half := congrArg (ofRat (K := K)) (by decide +kernel : (2 : Rat) * (1 / 2) = 1)

@@ -20,14 +20,16 @@ def Part.bound (p : Part) (bounds : Bounds) (k : Nat) : Bound :=
   bounds.getD (p.origin + p.offsets[k]!) .any
 
 theorem Part.scan_eq {p : Part} {c s r c₀ s₀ r₀ count k inside result}
-    (h : p.scan bounds c s r c₀ s₀ r₀ count k inside = some result) (few : count.toNat + k < 2 ^ 64) :
+    (h : p.scan bounds c s r c₀ s₀ r₀ count k inside = some result)
+      (few : count.toNat + k < 2 ^ 64) :
     let w := p.weights.get!
     let b := p.bound bounds
     let total f start := floatSum f (List.range k) start
     result.1 = ⟨total (fun j => w j * (b j).centre) c, total (fun j => (w j * (b j).centre).abs) s,
       total (fun j => (w j).abs * (b j).radius) r⟩ ∧
     result.2.1 = ⟨total (fun j => w j * (b j).hullCentre) c₀,
-      total (fun j => (w j * (b j).hullCentre).abs) s₀, total (fun j => (w j).abs * (b j).hullRadius) r₀⟩ ∧
+      total (fun j => (w j * (b j).hullCentre).abs) s₀,
+        total (fun j => (w j).abs * (b j).hullRadius) r₀⟩ ∧
     result.2.2.toNat = count.toNat + (List.range k).countP fun j => (b j).live := by
   induction k generalizing c s r c₀ s₀ r₀ count with
   | zero => obtain rfl := Option.some.inj h; exact ⟨rfl, rfl, rfl⟩
@@ -59,11 +61,13 @@ theorem Part.totals_hold {p : Part} (hold : bounds.Hold z) (h : p.totals bounds 
     unfold Part.bound Array.getD; split
     · exact hold _ _
     · exact ⟨_, .any, rfl⟩
-  obtain rfl : own = .over l p.weights.get! fun k => ⟨(p.bound bounds k).centre, (p.bound bounds k).radius⟩ :=
+  obtain rfl : own = .over l p.weights.get! fun k =>
+      ⟨(p.bound bounds k).centre, (p.bound bounds k).radius⟩ :=
     first
   obtain rfl : hull = .over l p.weights.get! fun k =>
     ⟨(p.bound bounds k).hullCentre, (p.bound bounds k).hullRadius⟩ := second
-  have around k (_ : k ∈ l) : Around.Has ⟨(p.bound bounds k).centre, (p.bound bounds k).radius⟩ (x k) :=
+  have around k (_ : k ∈ l) :
+      Around.Has ⟨(p.bound bounds k).centre, (p.bound bounds k).radius⟩ (x k) :=
     have ⟨_, has, same⟩ := has k; same ▸ has.around
   have some (chosen : Nat → Bool) := Dot.range_has (l := l) (w := p.weights.get!)
     (b := fun k => ⟨(p.bound bounds k).hullCentre, (p.bound bounds k).hullRadius⟩)
@@ -80,7 +84,8 @@ theorem Part.totals_hold {p : Part} (hold : bounds.Hold z) (h : p.totals bounds 
   · refine (some fun k => ⟦p.weights.get! k⟧ * x k ≤ 0).2.mono (sumOf_le fun k _ => ?_)
     simp only [larger, decide_eq_true_eq, x]; clear some range mass around has counted
     split <;> grind
-  · refine (some fun k => -(⟦p.weights.get! k⟧ * x k) ≤ 0).1.mono (sumOf_neg (K := K) _ _ ▸ sumOf_le fun k _ => ?_)
+  · refine (some fun k => -(⟦p.weights.get! k⟧ * x k) ≤ 0).1.mono
+      (sumOf_neg (K := K) _ _ ▸ sumOf_le fun k _ => ?_)
     simp only [larger, decide_eq_true_eq, x]; clear some range mass around has counted
     split <;> grind
   · exact mass
@@ -137,12 +142,16 @@ theorem Totals.Hold.envelope {terms f n} (h : t.Hold z terms) (finite : (t.envel
   have u := Cap.abs (K := K) f.relative
   have carried := (u.mul (.abs guess)).add (.abs f.absolute)
   have addition := (u.mul peak).add carried
-  have forming := (Cap.add ⟨h.drift, drifts_nonneg z terms⟩ ((Cap.count t.live).mul (.abs f.absolute))).add
+  have forming :=
+    (Cap.add ⟨h.drift, drifts_nonneg z terms⟩ ((Cap.count t.live).mul (.abs f.absolute))).add
     ((Cap.count n).mul ((u.mul ⟨h.mass, mass_nonneg z terms⟩).add ((Cap.count t.live).mul carried)))
   have enough : c.Suffice z n t.live terms := ⟨h.live, above, below,
-    atMost_le checks.1 (forming.add ((Cap.count _).mul addition)).1 ((Below.self _).mono (Std.le_of_eq (ofFloat_abs guess)))⟩
-  refine fun finite => ⟨fun some v part sum => le_trans (sum.size (enough.part (Nat.le_refl n) part))
-    (atMost_le checks.2 (peak.add (.abs guess)).1 (.self _)), fun v sum => le_trans (sum.error enough) ?_⟩
+    atMost_le checks.1 (forming.add ((Cap.count _).mul addition)).1
+      ((Below.self _).mono (Std.le_of_eq (ofFloat_abs guess)))⟩
+  refine fun finite =>
+    ⟨fun some v part sum => le_trans (sum.size (enough.part (Nat.le_refl n) part))
+    (atMost_le checks.2 (peak.add (.abs guess)).1 (.self _)), fun v sum =>
+      le_trans (sum.error enough) ?_⟩
   revert finite; unfold Charges.adding; split
   · rw [Lean.Grind.Semiring.add_zero]; exact forming.1
   · rw [← Lean.Grind.Semiring.add_assoc]

@@ -221,7 +221,8 @@ theorem Sum.invariant (h : Sum f z n terms v) (enough : c.Suffice z n (live z te
     rw [Lean.Grind.Semiring.natCast_add] at covered ⊢
     clear exact noLeft noRight ofLeft ofRight
     generalize ((live z s - 1 : Nat) : K) = i, ((live z t - 1 : Nat) : K) = j at *
-    have : abs (a + b - (exactSum z s + exactSum z t)) ≤ abs (a - exactSum z s) + abs (b - exactSum z t) := by
+    have : abs (a + b - (exactSum z s + exactSum z t)) ≤ abs (a - exactSum z s) +
+        abs (b - exactSum z t) := by
       have := abs_bounds (a - exactSum z s); have := abs_bounds (b - exactSum z t)
       rw [abs_le]; grind
     have := c.rounding (exact := exactSum z s + exactSum z t) rounds (by grind) (le_refl _)

@@ -22,7 +22,8 @@ structure Context.Admits (ctx : Context) (z : Nat → K) : Prop where
   run : Run ctx.network z
   inside : ctx.region.Contains z
 
-theorem Side.bound_has (admits : ctx.Admits z) (hold : facts.Hold ctx.network z) (side : Side) (n : Nat) :
+theorem Side.bound_has (admits : ctx.Admits z) (hold : facts.Hold ctx.network z) (side : Side)
+    (n : Nat) :
     (side.bound ctx facts n (zeros n)).2.Has (z side.node) := by
   have below := (((Combination.Holds.empty z n).addNode (c := one) (w := sign side.upper)
     (hold.bounds.at side.node)).toInputs (curves := ctx.curves) (hints := side.hints) hold).inRegion
@@ -30,18 +31,21 @@ theorem Side.bound_has (admits : ctx.Admits z) (hold : facts.Hold ctx.network z)
   rw [ofFloat_sign, ofFloat_one] at below
   simp only [bound]
   generalize ctx.region.least _ _ = least at below
-  split <;> rename_i upper <;> simp only [signed, upper, if_true, Bool.false_eq_true, if_false] at below
+  split <;> rename_i upper <;> simp only [signed, upper, if_true, Bool.false_eq_true,
+    if_false] at below
   · exact ⟨.unknown, below.neg.mono (by grind)⟩
   · exact ⟨below.mono (by grind), .unknown⟩
 
-theorem Facts.Hold.tighten (hold : facts.Hold ctx.network z) (admits : ctx.Admits z) (n cost sides) :
+theorem Facts.Hold.tighten (hold : facts.Hold ctx.network z) (admits : ctx.Admits z)
+    (n cost sides) :
     (facts.tighten ctx n cost sides).Hold ctx.network z := by
   simp only [Facts.tighten, mapInParallel_eq, List.foldl_map]; split
   · exact hold
   · exact foldl_invariant (P := (Facts.Hold · ctx.network z)) hold fun _ side _ h =>
       h.narrow (i := side.node) (side.bound_has admits hold n)
 
-theorem Layer.refresh_holds (admits : ctx.Admits z) (hold : facts.Hold ctx.network z) (layer : Layer)
+theorem Layer.refresh_holds (admits : ctx.Admits z) (hold : facts.Hold ctx.network z) (layer :
+    Layer)
     (inherited : Bool) : (layer.refresh ctx inherited facts).Hold ctx.network z :=
   fold_invariant (P := (Facts.Hold · ctx.network z)) hold fun k _ facts h => by
     dsimp only; split
@@ -57,7 +61,8 @@ theorem Sweep.Holds.layer {state : Sweep} {symbols visit layer cost} (h : state.
     (admits : ctx.Admits z) (ranges : ∀ s, symbols = some s → s.Hold z) :
     (state.layer ctx visit symbols layer cost).Holds ctx symbols z := by
   obtain ⟨facts, forms, stale⟩ := state
-  have refreshed : (if stale < layer.first then layer.refresh ctx visit.inherited facts else facts).Hold ctx.network z := by
+  have refreshed : (if stale < layer.first then layer.refresh ctx visit.inherited facts
+      else facts).Hold ctx.network z := by
     split
     · exact layer.refresh_holds admits h.1 _
     · exact h.1
@@ -71,15 +76,18 @@ theorem Sweep.Holds.layer {state : Sweep} {symbols visit layer cost} (h : state.
     exact ⟨(advanced.1.tighten admits _ _ _).tighten admits _ _ _,
       fun _ same => Option.some.inj same ▸ advanced.2⟩
 
-theorem Visit.sweep_holds (admits : ctx.Admits z) (hold : facts.Hold ctx.network z) (visit : Visit) (stale : Nat) :
+theorem Visit.sweep_holds (admits : ctx.Admits z) (hold : facts.Hold ctx.network z) (visit : Visit)
+    (stale : Nat) :
     (visit.sweep ctx facts stale).facts.Hold ctx.network z := by
   simp only [sweep]
-  generalize chosen : (if (visit.forward && !visit.inherited) = true then _ else none : Option Symbols) = symbols
+  generalize chosen :
+    (if (visit.forward && !visit.inherited) = true then _ else none : Option Symbols) = symbols
   have ranges s (same : symbols = some s) : s.Hold z := by
     subst same; split at chosen
     · exact Option.some.inj chosen ▸ Symbols.of_hold hold.bounds _
     · contradiction
-  exact (foldl_invariant (P := (Sweep.Holds · ctx symbols z)) ⟨hold, fun _ _ _ _ inside => (Nat.not_lt_zero _ inside).elim⟩
+  exact (foldl_invariant (P := (Sweep.Holds · ctx symbols z)) ⟨hold, fun _ _ _ _ inside =>
+    (Nat.not_lt_zero _ inside).elim⟩
     fun _ _ _ h => h.layer admits ranges).1
 
 end TorchLean
