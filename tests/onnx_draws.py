@@ -168,6 +168,8 @@ def resize(op, d):
     rules = "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"
     options = d.some(nearest_mode=d.pick(*rules))
     options |= {"coordinate_transformation_mode": d.pick(*layouts), "mode": mode}
+    if rank == 2 and d.flag():
+        options |= {"mode": "cubic", **d.some(cubic_coeff_a=d.pick(-0.5, -0.7, -1.0))}
     if d.flag():
         return one(op, shape, None, scales, opset=d.pick(13, 19), **options)
     sizes = [*shape[:2], *(d.int(1, 3 * size) for size in shape[2:])]

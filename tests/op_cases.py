@@ -77,6 +77,11 @@ OP_CASES = {
         lambda a: F.interpolate(a, 8, mode="linear"),
         (normal(2, 3, 5),),
     ),
+    "interpolate cubically": Case(
+        op("interpolate_cubically", axis=3, rows=8, alpha=0.625, beta=-0.1875, slope=-0.75),
+        lambda a: F.interpolate(a, (3, 8), mode="bicubic"),
+        (normal(1, 2, 3, 5),),
+    ),
     "prelu": Case(op("prelu"), F.prelu, (WIDE, normal(37))),
     "round": Case(lambda a: a._op("round") * a, lambda a: a.round() * a, (np.round(WIDE * 2) / 2,)),
     **{

@@ -304,6 +304,7 @@ DRAWS = {
     **{f"{kind}_pool{n}d": partial(pool, kind, n) for kind in ("avg", "max") for n in (1, 2, 3)},
     **{f"adaptive_avg_pool{n}d": partial(adaptive, n) for n in (1, 2, 3)},
     **{f"upsample_nearest{n}d.vec": partial(resize, "nearest", n) for n in (1, 2, 3)},
+    "upsample_bicubic2d.vec": partial(resize, "bicubic", 2),
     **{f"_upsample_nearest_exact{n}d.vec": partial(resize, "nearest-exact", n) for n in (1, 2, 3)},
     **{
         f"upsample_{mode}{n}d.vec": partial(resize, mode, n)

@@ -129,6 +129,7 @@ def layers():
         "TransformerDecoderLayer": (twice(decoder), (1, 2, 6)),
         "TransformerEncoderLayer": (nn.TransformerEncoderLayer(6, 2, 4), (2, 1, 6)),
         "Unflatten": (nn.Unflatten(1, (2, 3)), ROW),
+        "Upsample": (nn.Upsample((7, 8), mode="bicubic"), IMAGE),
         "UpsamplingBilinear2d": (nn.UpsamplingBilinear2d((7, 8)), IMAGE),
         "UpsamplingNearest2d": (nn.UpsamplingNearest2d(scale_factor=2), IMAGE),
         **{name: (Use(function, []), ROW) for name, function in functions.items()},

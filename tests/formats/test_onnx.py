@@ -69,7 +69,7 @@ def test_float_arithmetic_on_constants_is_not_folded():
         ([node("ScatterND", "x i x")], {"i": [[1]]}, "out of range"),
         ([node("Conv", "x", domain="com.microsoft.nchwc")], {}, "ORT_ENABLE_EXTENDED"),
         ([node("Add", "x x x")], {}, "more than 2"),
-        ([node("Resize", "x   s", mode="cubic")], {"s": [1, 4]}, "nearest and linear"),
+        ([node("Resize", "x   s", mode="area")], {"s": [1, 4]}, "mode = area"),
         ([node("LSTM", "x x x", clip=1.0)], {}, "'clip' is not supported"),
         ([node("Gelu", "x", approximate="fast")], {}, "'approximate' cannot be"),
         ([node("Softmax", "x", axis=2)], {}, "out of range"),

@@ -171,6 +171,7 @@ SAMPLES |= {
     "nearest": resized([6, 8], coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
     "nearest down": resized([2, 3]),
     "bilinear": resized([5, 3], mode="linear"),
+    "bicubic": resized([5, 3], mode="cubic"),
     "corners": resized([4, 7], mode="linear", coordinate_transformation_mode="align_corners"),
     "upsample": one("Upsample", "x s", (1, 1, 2, 2), {"s": np.float32([1, 1, 2, 3])}, opset=9),
     "rnn": recurrent("RNN", 1, direction="reverse", activations=["Relu"]),

@@ -28,8 +28,11 @@ _NEAREST = {
 
 def read_resize(call: Call) -> int:
     mode, old = call.text("mode", "nearest"), call.opset < 11
-    if mode not in ("nearest", "linear") or call.attributes.get("antialias"):
-        raise InputError("anything but nearest and linear, without antialiasing, is not supported")
+    if mode not in ("nearest", "linear", "cubic")[: 3 - old]:
+        raise InputError(f"mode = {mode} is not supported")
+    for name in ("antialias", "exclude_outside")[: 1 + (mode == "cubic")]:
+        if call.attributes.get(name):
+            raise InputError(f"{name} is not supported")
     if call.text("keep_aspect_ratio_policy", "stretch") != "stretch":
         raise InputError("keep_aspect_ratio_policy is not supported")
     layout = "asymmetric" if old else call.text("coordinate_transformation_mode", "half_pixel")
@@ -42,9 +45,11 @@ def read_resize(call: Call) -> int:
         if size > MAX_RESIZED:
             raise InputError(f"it resizes an axis to {size:,}, and the limit is {MAX_RESIZED:,}")
         alpha, beta = _line(layout, before, size, scale)
-        if mode == "linear":
+        if mode != "nearest":
             _require_one_reading(call, targets, layout, axis, moves=before > 1)
-            x = x._op("interpolate", axis=axis, rows=size, alpha=float(alpha), beta=float(beta))
+            line = {"axis": axis, "rows": size, "alpha": float(alpha), "beta": float(beta)}
+            cubic = {"slope": call.number("cubic_coeff_a", -0.75)} if mode == "cubic" else {}
+            x = x._op("interpolate_cubically" if cubic else "interpolate", **line, **cubic)
             continue
         rule = (
             ("floor" if scale > 1 else "ceil")

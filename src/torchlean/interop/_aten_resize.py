@@ -1,4 +1,4 @@
-"""PyTorch's nearest and linear resizing, one axis after another."""
+"""PyTorch's nearest, linear and cubic resizing, one axis after another."""
 
 from collections.abc import Callable
 from functools import partial
@@ -65,6 +65,18 @@ def _linear(x: Tensor, size: Any, align_corners: bool, factors: Any) -> Tensor:
     return x if result is x else kernels.interpolation(result, x)
 
 
+def _cubic(x: Tensor, size: Any, align_corners: bool, factors: Any) -> Tensor:
+    for axis, length in enumerate(x.shape[2:], 2):
+        count = int(length * factors[axis - 2]) if size is None else size[axis - 2]
+        step = 1 / factors[axis - 2] if size is None else length / count
+        start = 0.0 if align_corners else (step - 1) / 2
+        step = (length - 1) / max(count - 1, 1) if align_corners else step
+        x = x._op(
+            "interpolate_cubically", axis=axis, rows=count, alpha=step, beta=start, slope=-0.75
+        )
+    return x
+
+
 RESIZING: dict[str, Callable[..., Any]] = {
     **{
         f"{kind}{rank}d.vec": partial(entry, getattr(torch.ops.aten, f"{kind}{rank}d").vec)
@@ -75,4 +87,5 @@ RESIZING: dict[str, Callable[..., Any]] = {
         for rank in (1, 2, 3)
     },
     **{f"upsample_{kind}.vec": _linear for kind in ("linear1d", "bilinear2d", "trilinear3d")},
+    "upsample_bicubic2d.vec": _cubic,
 }

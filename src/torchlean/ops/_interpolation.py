@@ -1,4 +1,4 @@
-"""Linear interpolation along one axis."""
+"""Linear and cubic interpolation along one axis."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -38,6 +38,16 @@ class Interpolate(Composite):
         return has_axes(shapes[0], [attributes["axis"]])
 
 
+class InterpolateCubically(Interpolate):
+    """By Keys' kernel, whose slope at 1 is `slope`. The end elements repeat beyond the ends."""
+
+    name = "interpolate_cubically"
+    attributes = {**Interpolate.attributes, "slope": lambda a: is_finite(a) and -1 <= a <= 0}
+
+    def expand(self, operands: Sequence[V], attributes: Attributes) -> V:
+        return cubically_interpolated(operands[0], **attributes)
+
+
 class Taps(NamedTuple):
     left: Array
     right: Array
@@ -68,4 +78,22 @@ def interpolated(x: V, axis: int, rows: int, alpha: float, beta: float) -> V:
     left, right, share = taps(x.shape[axis], rows, alpha, beta)
     last = x.transpose(axis, -1)
     blend: V = last[..., left] * x._like(1 - share) + last[..., right] * x._like(share)
+    return blend.transpose(axis, -1)
+
+
+def cubically_interpolated(
+    x: V, axis: int, rows: int, alpha: float, beta: float, slope: float
+) -> V:
+    length, last, a = x.shape[axis], x.transpose(axis, -1), Fraction(slope)
+    step, start = _exact_line(length, rows, alpha, beta)
+    line = (step * i + start for i in ticking(range(rows)))
+    places = np.array([min(max(place, -2), length + 1) for place in line], object)
+    left, t = (places // 1).astype(np.int64), places % 1
+    inner = [((a + 2) * gap - (a + 3)) * gap * gap + 1 for gap in (t, 1 - t)]
+    shares = a * t * (1 - t) ** 2, *inner, a * t * t * (1 - t)
+    first, *rest = (
+        last[..., np.clip(left + offset, 0, length - 1)] * x._like(share)
+        for offset, share in enumerate(shares, -1)
+    )
+    blend: V = sum(rest, first)
     return blend.transpose(axis, -1)
