@@ -1,9 +1,12 @@
 """Handing a job's tasks to worker processes, which start when the job turns out long."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent import futures
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from torchlean._errors import WorkerLost
@@ -39,6 +42,32 @@ def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def in_threads(work: Callable[[Task], None], tasks: Iterable[Task], threads: int) -> None:
+    """For work that lets go of the interpreter. The first error stops all the threads."""
+    remaining, taking, failed = iter(tasks), threading.Lock(), threading.Event()
+
+    def serve() -> None:
+        try:
+            while not failed.is_set():
+                with taking:
+                    task = next(remaining, None)
+                if task is None:
+                    return
+                work(task)
+        except BaseException:
+            failed.set()
+            raise
+
+    if threads == 1:
+        serve()
+        return
+    with futures.ThreadPoolExecutor(threads - 1) as pool:
+        others = [pool.submit(copy_context().run, serve) for _ in range(threads - 1)]
+        serve()
+        for other in others:
+            other.result()
 
 
 class WorkerPool:

@@ -3,18 +3,13 @@
 import numpy as np
 import pytest
 from models import DEMO
+from objectives import drawn_objectives, swept
 
 import torchlean as tl
 from torchlean import nn
-from torchlean._budget import Budget
 from torchlean.cli._main import run
-from torchlean.ir._interval import Interval
-from torchlean.relaxation._boxes import Boxes
-from torchlean.relaxation._pass import BoundPass, both_sides
-from torchlean.search import _device
+from torchlean.search import _device, _plain
 from torchlean.search._ascent import ascend, evaluate
-from torchlean.search._compiled import lower_for_search
-from torchlean.search._rows import cut_columns, side_rows
 
 pytestmark = pytest.mark.usefixtures("cuda")
 
@@ -26,16 +21,10 @@ ATTENTION = nn.Sequential(nn.TransformerEncoderLayer(4, 2, 6, 0, "gelu"), nn.Tan
 
 
 def rows_of(model, shape):
-    centre = np.float32(np.random.default_rng(0).normal(size=shape))
-    program = lower_for_search(tl.trace(model.initialize(0), centre), "float32")
-    centres = centre.reshape(1, -1) + np.float32([[0], [0.01]])
-    bounds = BoundPass(program, Boxes(2, {0: Interval(centres - 0.02, centres + 0.02)}), Budget())
-    for step in bounds.sweep():
-        bounds.tighten(step, both_sides(bounds.loose(step)))
-    cuts = np.zeros((2, max(span.stop for span in cut_columns(program).values())), np.int8)
-    cuts[:, ::5] = 1
-    sides = both_sides(np.ones((2, program.steps[program.output].size), bool))
-    return bounds, side_rows(bounds, program.output, sides, cuts)
+    random = np.random.default_rng(0)
+    bounds = swept(tl.trace(model.initialize(0), np.zeros(shape, "f4")), random, 2, 0.02)
+    asked = drawn_objectives(bounds, random, rows=8, depth=4)
+    return bounds, _plain._rows(bounds, asked, _plain._cuts_by_step(bounds, asked))
 
 
 @pytest.mark.parametrize(
@@ -48,9 +37,11 @@ def test_the_same_code_finds_the_same_bounds(model, shape):
         np.testing.assert_allclose(
             evaluate(view, rows, place).bound, evaluate(bounds, rows).bound, 1e-4, 1e-5
         )
-        plain = ascend(bounds, rows, 5, np.inf)[1].bound
+        plain = ascend(bounds, rows, 5, np.inf, np.zeros(8))[1].bound
         bounds.budget.device = "cuda"
-        np.testing.assert_allclose(ascend(bounds, rows, 5, np.inf)[1].bound, plain, 1e-2, 1e-2)
+        np.testing.assert_allclose(
+            ascend(bounds, rows, 5, np.inf, np.zeros(8))[1].bound, plain, 1e-2, 1e-2
+        )
 
 
 def test_no_matrix_of_a_relu_network_leaves_the_card(monkeypatch):
@@ -58,7 +49,7 @@ def test_no_matrix_of_a_relu_network_leaves_the_card(monkeypatch):
     view, place = _device.on_card(bounds)
     ranks, download = [], _device._device.download
     monkeypatch.setattr(_device._device, "download", lambda t: ranks.append(t.ndim) or download(t))
-    assert isinstance(evaluate(view, rows, place).point, _device.OnCard)
+    assert isinstance(evaluate(view, rows, place).values[0], _device.OnCard)
     assert set(ranks) == {1}
 
 

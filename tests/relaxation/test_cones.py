@@ -43,6 +43,7 @@ def graph(request):
     return tl.trace(networks()[request.param], np.zeros(SHAPE, "f4"))
 
 
+@np.errstate(invalid="ignore")
 def test_cones_give_the_bounds_of_the_whole_program(graph, monkeypatch):
     monkeypatch.setattr(_cone, "_LEAST_SIDES", 8)
     program, random = lower(graph, "float32"), np.random.default_rng(0)

@@ -13,7 +13,8 @@ from torchlean._worker import Worker
 from torchlean.checker._judge import Judge
 from torchlean.formats._vnnlib import parse_vnnlib
 from torchlean.ir._property import property_digest
-from torchlean.search import _expand, _solver, _strategy
+from torchlean.search import _expand, _optimiser, _solver, _strategy
+from torchlean.search._engine._driver import engine_for
 
 
 def decide(layers, outputs, margin, **options):
@@ -37,8 +38,18 @@ def decide(layers, outputs, margin, **options):
     return proved.certificate
 
 
+@pytest.fixture(params=["plain", "engine"])
+def optimiser(request, monkeypatch):
+    due = {"plain": lambda *_: None, "engine": engine_at_once}[request.param]
+    monkeypatch.setattr(_optimiser, "engine_if_due", due)
+
+
+def engine_at_once(program, budget, passes):
+    return engine_for(program) if program.dtype == np.float32 else None
+
+
 @pytest.fixture(params=["inputs", "neurons", "neurons of a wide network"])
-def strategy(request, monkeypatch):
+def strategy(request, monkeypatch, optimiser):
     only = _strategy._on_inputs if request.param == "inputs" else _strategy._on_neurons
     monkeypatch.setattr(_solver, "strategies", lambda goal, budget: [only(goal, budget)])
     if "wide" in request.param:
@@ -64,10 +75,8 @@ def test_the_default_choice_of_strategy(widths):
 
 def test_the_linear_program_closes_what_the_optimiser_cannot(monkeypatch):
     solved = []
-    ascend, solve_leaf = _expand.ascend, _expand.solve_leaf
-    monkeypatch.setattr(
-        _expand, "ascend", lambda bounds, rows, _, enough: ascend(bounds, rows, 0, enough)
-    )
+    objectives, solve_leaf = _expand._Round._objectives, _expand.solve_leaf
+    monkeypatch.setattr(_expand._Round, "_objectives", lambda r: objectives(r).but(iterations=1))
     monkeypatch.setattr(
         _expand, "solve_leaf", lambda *given: solved.append(1) or solve_leaf(*given)
     )

@@ -17,10 +17,11 @@ class Judge:
         self._witnesses = WitnessChecker(graph, semantics, budget)
         self._certificate: Certificate | None = None
         self._witness: Witness | None = None
+        self._last = Replay(False)
 
     @property
     def certificate(self) -> Certificate | None:
-        """One that was replayed in full and accepted."""
+        """One whose every leaf was replayed and accepted."""
         return self._certificate
 
     @property
@@ -28,9 +29,11 @@ class Judge:
         """The last one that was replayed and confirmed."""
         return self._witness
 
-    def submit_proof(self, tables: Mapping[str, Array]) -> Replay:
+    def submit_proof(self, tables: Mapping[str, Array], moved: Array | None = None) -> Replay:
+        """If it extends the last one, whose node i is now moved[i], only the rest is replayed."""
         network = self._witnesses.network  # one copy of the weights serves both
-        outcome = replay(network, self.prop, tables, self.budget, every_leaf=True)
+        earlier = None if moved is None else self._last.renumbered(len(self.prop._regions), moved)
+        outcome = self._last = replay(network, self.prop, tables, self.budget, True, earlier)
         if outcome.accepted:
             digests = graph_digest(self.graph), property_digest(self.prop)
             self._certificate = Certificate(self.semantics, *digests, tables)

@@ -32,7 +32,7 @@ from torchlean.relaxation._lowering import lower
 from torchlean.relaxation._pass import BoundPass, Inheritance, both_sides, scatter
 from torchlean.relaxation._program import Program
 
-_BATCH_ELEMENTS = 200_000
+_BATCH_ELEMENTS, _STEP_ELEMENTS = 200_000, 10_000  # of all the steps, and of an average one
 _MIN_BATCH = 64
 
 
@@ -70,12 +70,34 @@ class Cases(NamedTuple):
         return Cases(first_node + each, boxes, goal.owner == each[:, None])
 
 
+class Unfinished(NamedTuple):
+    """A goal's trees hold, but for these leaves."""
+
+    leaves: list[Cases]
+    roots: dict[int, Inheritance]
+
+
 @dataclass(frozen=True)
 class Replay:
     accepted: bool
     reason: str = ""
-    refused: dict[int, list[Cases]] = field(default_factory=dict)
-    """Leaves that did not hold, by the first region of their goal, for the search to try again."""
+    left: dict[int, Unfinished] = field(default_factory=dict)
+    """By the first region of each goal that was replayed to its end."""
+
+    @property
+    def refused(self) -> dict[int, list[Cases]]:
+        """For the search to try again."""
+        return {first: leaves for first, (leaves, _) in self.left.items() if leaves}
+
+    def renumbered(self, regions: int, number: Array) -> dict[int, Unfinished]:
+        """What is left, for a certificate that goes on from leaf i at node number[i]."""
+
+        def moved(cases: Cases) -> Cases:
+            # A root hands its bounds to its whole region, so no other case may pose as one.
+            nodes = np.maximum(number[cases.nodes], regions)
+            return cases._replace(nodes=np.where(cases.nodes < regions, cases.nodes, nodes))
+
+        return {k: v._replace(leaves=list(map(moved, v.leaves))) for k, v in self.left.items()}
 
 
 def replay_certificate(
@@ -89,26 +111,39 @@ def replay_certificate(
 
 
 def replay(
-    network: Program, prop: Property, tables: Mapping[str, Array], budget: Budget, every_leaf: bool
+    network: Program,
+    prop: Property,
+    tables: Mapping[str, Array],
+    budget: Budget,
+    every_leaf: bool,
+    earlier: Mapping[int, Unfinished] | None = None,
 ) -> Replay:
-    """Stops at the first leaf that fails, unless `every_leaf`."""
-    proved, refused = 0, {}
+    """Stops at the first leaf that fails, unless `every_leaf`.
+
+    It goes on from what an `earlier` replay of the same claim left.
+    """
+    proved, left, failed = 0, {}, []
     try:
         proof = Proof(tables, network, len(prop._regions))
         for group in grouped(prop._regions):
             goal = Goal(network, *prop._regions[group.start : group.stop])
-            holds, leaves = _replay_trees(goal, proof, group.start, budget, every_leaf)
-            proved += holds * len(group)
-            if leaves:
-                refused[group.start] = leaves
-                if not every_leaf:
-                    break
+            start = (earlier or {}).get(group.start) or Unfinished(
+                [Cases.roots(goal, group.start)], {}
+            )
+            outstanding, rest = _replay_trees(goal, proof, start, budget, every_leaf)
+            proved += (outstanding == 0) * len(group)
+            failed += rest.leaves
+            if outstanding == sum(len(cases.nodes) for cases in rest.leaves):
+                left[group.start] = rest
+            if failed and not every_leaf:
+                break
     except Malformed as problem:
         return Replay(False, str(problem))
     if proved == len(prop._regions) > 0:
         return Replay(True)
-    leaf = refused[min(refused)][0].nodes[0]
-    return Replay(False, f"the leaf at node {leaf} does not exclude the unsafe set", refused)
+    return Replay(
+        False, f"the leaf at node {failed[0].nodes[0]} does not exclude the unsafe set", left
+    )
 
 
 def mismatch(graph: Graph, prop: Property, certificate: Certificate) -> str:
@@ -125,7 +160,8 @@ def case_bytes(program: Program) -> int:
 
 def batch_size(goal: Goal, budget: Budget) -> int:
     program = goal.program
-    wanted = max(_BATCH_ELEMENTS // program.width, _MIN_BATCH)
+    elements = max(_BATCH_ELEMENTS, _STEP_ELEMENTS * len(program.steps))
+    wanted = max(elements // program.width, _MIN_BATCH)
     return budget.plan.fitting(case_bytes(program), wanted)
 
 
@@ -134,6 +170,9 @@ class _Method(NamedTuple):
 
     flags: int
     inherited: Inheritance | None
+
+
+_IDLE = _Method(IDLE, None)
 
 
 class _Visit(NamedTuple):
@@ -164,8 +203,11 @@ class _Waiting:
             self.counts[method] += len(index)
 
     def pop(self, room: int) -> tuple[_Method, Cases]:
-        """The newest of the fullest stack, which keeps all of them short."""
-        ((method, _),) = self.counts.most_common(1)
+        """The newest of the fullest stack, which keeps all of them short.
+
+        Nodes that only split go first, so that the others' batches are full.
+        """
+        method = _IDLE if self.counts[_IDLE] else self.counts.most_common(1)[0][0]
         stack, batches = self._stacks[method], []
         while stack and room:
             top = stack.pop()
@@ -179,10 +221,13 @@ class _Waiting:
 
 
 def _replay_trees(
-    goal: Goal, proof: Proof, root: int, budget: Budget, every_leaf: bool
-) -> tuple[bool, list[Cases]]:
+    goal: Goal, proof: Proof, start: Unfinished, budget: Budget, every_leaf: bool
+) -> tuple[int, Unfinished]:
+    """How many cases were not closed, and those of them that it came to."""
     size, waiting = batch_size(goal, budget), _Waiting(goal, proof)
-    waiting.push(Cases.roots(goal, root))
+    waiting.roots |= start.roots
+    for cases in start.leaves:
+        waiting.push(cases)
 
     def take() -> tuple[_Method, Cases, Excerpt] | None:
         if not waiting.counts.total():
@@ -191,7 +236,7 @@ def _replay_trees(
         return method, cases, proof.excerpt(cases.nodes)
 
     # Acceptance rests on counting the cases closed, not on the absence of a failure.
-    outstanding, refused = len(goal.regions), []
+    outstanding, refused = waiting.counts.total(), []
     for visit in budget.pool.drain(take, partial(_visit, goal, budget, proof.inherits)):
         outstanding += len(visit.halves.nodes) // 2 - visit.closed
         waiting.roots |= visit.roots
@@ -200,7 +245,7 @@ def _replay_trees(
             refused.append(visit.failed)
             if not every_leaf:
                 break
-    return outstanding == 0, refused
+    return outstanding, Unfinished(refused, waiting.roots)
 
 
 def _visit(
@@ -258,10 +303,14 @@ def _refute(goal: Goal, bounds: BoundPass, cases: Cases, said: Excerpt) -> tuple
 def tighten_as_claimed(bounds: BoundPass, step: int, claims: Claims) -> None:
     program = bounds.program
     sides = Sides(claims.node, program.locate(claims.target)[1], claims.kind == UPPER_BOUND)
-    found = np.empty(len(sides.box))
-    for view, chosen, local in bounds.portions(step, sides):
+    found = np.full(len(sides.box), -np.inf)
+
+    def bound(portion: tuple[BoundPass, Array, Sides]) -> None:
+        view, chosen, local = portion
         hints = view.localised(read_hints(claims.take(chosen), program))
         found[chosen] = view.backward(step, local.box, view.objective(step, local), hints).bound
+
+    bounds.for_each(bound, bounds.portions(step, sides), len(found))
     if len(found):
         bounds.narrow(step, sides, found)
 

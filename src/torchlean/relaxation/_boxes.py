@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -39,11 +40,15 @@ def pick(table: Array, box: Array, element: Array) -> Array:
 
 
 def each_rounded(rounding: Callable[[Fraction], float], ends: Sequence[Fraction]) -> list[float]:
-    """Exact rounding is slow, and an image's box repeats a few values."""
-    ratios = [end.as_integer_ratio() for end in ends]
-    distinct = dict(zip(ratios, ends, strict=True))
-    found = {ratio: rounding(end) for ratio, end in ticking(distinct.items())}
-    return [found[ratio] for ratio in ratios]
+    """Exact rounding is slow, and the boxes around images repeat a few values."""
+    distinct = ticking(dict(zip(map(id, ends), ends, strict=True)).items())
+    found = {key: _rounded(rounding, *end.as_integer_ratio()) for key, end in distinct}
+    return list(map(found.__getitem__, map(id, ends)))
+
+
+@lru_cache(4096)
+def _rounded(rounding: Callable[[Fraction], float], top: int, bottom: int) -> float:
+    return rounding(Fraction(top, bottom))
 
 
 def narrowed(bounds: Interval, count: int, sides: Sides, ends: Array) -> Interval:

@@ -15,6 +15,7 @@ from torchlean.relaxation._program import Program, Step
 from torchlean.relaxation._rule import Enclosure, Entries, Rule, Tables
 
 _LEAST_SIDES = 96  # in one tile: fewer would not repay making its cone
+_OF_A_VECTOR = 6  # times as many, since a row through sparse weights is cheap
 _WORTHWHILE = 0.5  # of the program's width
 
 
@@ -93,10 +94,10 @@ def tiles(step: Step, elements: Array) -> Iterator[Array]:
     """Indices into `elements`, in groups that lie close together on the step's last two axes."""
     height, width = (1, 1, *step.shape)[-2:]
     row, column = np.divmod(elements % (height * width), width)
-    side = 1
+    side, least = 1, _LEAST_SIDES * (_OF_A_VECTOR if height == 1 else 1)
     while side < max(height, width):
         tile = row // side * width + column // side
-        if len(elements) >= _LEAST_SIDES * len(np.unique(tile)):
+        if len(elements) >= least * len(np.unique(tile)):
             order = np.argsort(tile, kind="stable")
             yield from np.split(order, np.flatnonzero(np.diff(tile[order])) + 1)
             return

@@ -24,6 +24,7 @@ from torchlean.relaxation._rule import Rule
 
 _BLOCK_BYTES = 2**20  # of windows at a time, which then stay in the cache
 _LEAST_ROWS = 32
+_LEAST_IN_LINES = 8  # where NumPy's inner loops run along a line of the image too
 
 
 class Axis(NamedTuple):
@@ -100,7 +101,8 @@ class Convolution(LinearMap):
         return self._in_blocks(not self.transposed, coefficients, self.weights)
 
     def _in_blocks(self, to_image: bool, rows: Array, weights: Array) -> Array:
-        size = max(_BLOCK_BYTES // (math.prod(self._windows) * rows.itemsize), _LEAST_ROWS)
+        least = _LEAST_IN_LINES if self.axes[-1].stride == 1 else _LEAST_ROWS
+        size = max(_BLOCK_BYTES // (math.prod(self._windows) * rows.itemsize), least)
         size = size if isinstance(rows, np.ndarray) else len(rows)  # a GPU wants all at once
         shape, direction = (
             (self._image, self._spread) if to_image else (self._filtered, self._gather)

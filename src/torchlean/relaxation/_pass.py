@@ -5,13 +5,14 @@ the envelope. The exact run and every float32 run are runs of that program.
 """
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from torchlean._budget import Budget
+from torchlean._pool import Task, in_threads
 from torchlean._types import Array, Resident
 from torchlean.ir._interval import Interval
 from torchlean.relaxation._boxes import Boxes, Sides, narrowed, pick, rows
@@ -21,6 +22,7 @@ from torchlean.relaxation._rule import Entries, Tables
 # Enough rows for BLAS to be busy, and few enough for the cache.
 _CHUNK_ELEMENTS = 60_000
 _MIN_CHUNK_ROWS = 128
+_THREADED_FROM = 10**6  # rows × elements
 
 
 class Hints(NamedTuple):
@@ -192,11 +194,20 @@ class BoundPass:
         """Narrow these sides by a backward pass with no hints."""
         if index in self.program.sharp:
             return
-        found = np.empty(len(sides.box), self.program.dtype)
-        for view, chosen, local in self.portions(index, sides):
+        found = np.full(len(sides.box), -np.inf, self.program.dtype)
+
+        def bound(portion: tuple[BoundPass, Array, Sides]) -> None:
+            view, chosen, local = portion
             found[chosen] = view.backward(index, local.box, view.objective(index, local)).bound
+
+        self.for_each(bound, self.portions(index, sides), len(found))
         if len(found):
             self.narrow(index, sides, found)
+
+    def for_each(self, work: Callable[[Task], None], tasks: Iterable[Task], rows: int) -> None:
+        """A single box leaves the other cores free, and long calls to NumPy can use them."""
+        is_long = self.count == 1 and rows * self.program.width > _THREADED_FROM
+        in_threads(work, tasks, self.budget.plan.threads if is_long else 1)
 
     def portions(self, index: int, sides: Sides) -> Iterator[tuple["BoundPass", Array, Sides]]:
         """Runs of sides to bound together: a pass to do it in, their indices, and they in it."""
@@ -236,6 +247,13 @@ class BoundPass:
                 element = np.searchsorted(self.kept[step], element[inside])
                 kind |= {step: Entries(row[inside], element, value[inside])} if inside.any() else {}
         return Hints(*kinds)
+
+    def combination(
+        self, last: int, box: Array, elements: Array, weights: Array, hints: Hints
+    ) -> Backward:
+        """`backward` for the objectives that `scatter` makes."""
+        objective = scatter(elements, weights, self.program.steps[last].size)
+        return self.backward(last, box, objective, hints)
 
     def backward(
         self, last: int, box: Array, objective: Array, hints: Hints = NO_HINTS, keep: bool = False

@@ -76,7 +76,11 @@ class Program:
         found: set[int] = set()
         for index, step in enumerate(self.steps):
             follows = not found.isdisjoint(step.sources)
-            if len(step.shape) > 2 and (step.rule.is_local or follows):
+            # An image's window ends where it is flattened.
+            keeps_rank = all(
+                len(self.steps[s].shape) <= max(len(step.shape), 2) for s in step.sources
+            )
+            if step.rule.is_local or (follows and (len(step.shape) > 2 or keeps_rank)):
                 found.add(index)
         return frozenset(found)
 

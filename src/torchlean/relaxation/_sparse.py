@@ -19,7 +19,7 @@ class Sparse(LinearMap):
     starts: Array
     input_size: int
 
-    is_dot = True
+    is_dot = is_local = True
 
     @staticmethod
     def of(dense: Array, roundings: int, factor: float) -> "Sparse":

@@ -15,14 +15,16 @@ from torchlean.relaxation._boxes import pick, rows
 from torchlean.relaxation._pass import BoundPass, Hints, scatter
 from torchlean.relaxation._rule import Entries
 from torchlean.search._advice import advice
-from torchlean.search._frontier import LOWER, UPPER
-
-_SLOPE_RATE = 0.35
-_WEIGHT_RATE = 0.15
-_MULTIPLIER_RATE = 0.5  # at first, times the mean coefficient on the same step
-_GROWTH, _DECAY = 1.5, 0.6  # of that rate, as the gradient keeps or changes its sign
-_FINAL_PACE = 0.3  # of the first iteration's
-_MOMENTUM, _MEMORY = 0.7, 0.9
+from torchlean.search._schedule import (
+    DECAY,
+    GROWTH,
+    MEMORY,
+    MOMENTUM,
+    MULTIPLIER_RATE,
+    SLOPE_RATE,
+    WEIGHT_RATE,
+    paces,
+)
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ class Rows:
     """(rows, places), padded with -1. With several places, the weights are optimised too."""
     weights: Array
     hints: Hints
-    sides: dict[int, Array]
-    """For each multiplier, the ends it may press against: LOWER if positive, UPPER if negative."""
+    signs: dict[int, Array]
+    """Of each multiplier: 1 if it presses against a lower end, and −1 against an upper one."""
 
     def take(self, keep: Array) -> "Rows":
         """The rows that the mask selects."""
@@ -47,14 +49,14 @@ class Rows:
             return Entries(number[entries.row[kept]], entries.element[kept], entries.value[kept])
 
         slopes, multipliers = ({s: subset(e) for s, e in kind.items()} for kind in self.hints)
-        sides = {s: side[keep[self.hints.multipliers[s].row]] for s, side in self.sides.items()}
+        signs = {s: sign[keep[self.hints.multipliers[s].row]] for s, sign in self.signs.items()}
         return Rows(
             self.last,
             self.box[keep],
             self.elements[keep],
             self.weights[keep],
             Hints(slopes, multipliers),
-            sides,
+            signs,
         )
 
     def packed(self) -> tuple[Array, Array]:
@@ -89,10 +91,8 @@ class Evaluation(NamedTuple):
     bound: Array
     weights: dict[int, Array]
     """The coefficients on each step."""
-    point: Array
-    """The input at which the linear bound is least."""
     values: dict[int, Array]
-    """Each step's value in the relaxed program there."""
+    """Each step's value in the relaxed program, where the linear bound is least."""
     slope_gradients: dict[int, Array]
 
 
@@ -117,11 +117,11 @@ def evaluate(
         values[index] = value if len(value) == len(point) else value.repeat(len(point), axis=0)
         if gradient is not None:
             gradients[index] = gradient
-    return Evaluation(bound, weights, point, values, gradients)
+    return Evaluation(bound, weights, values, gradients)
 
 
 def ascend(
-    bounds: BoundPass, batch: Rows, iterations: int, enough: float, trifle: Array | None = None
+    bounds: BoundPass, batch: Rows, iterations: int, enough: float, trifle: Array
 ) -> tuple[Rows, Evaluation]:
     """The best hints that Adam meets.
 
@@ -137,7 +137,8 @@ def ascend(
     mean, square, previous = np.zeros((3, len(vector)), vector.dtype)
     for iteration in range(1, iterations + 1):
         found = evaluate(device, active, place)
-        if iteration == 1 and (len(vector) == len(batch.box) or (found.bound > enough).all()):
+        is_fixed = iterations == 1 or len(vector) == len(batch.box)
+        if iteration == 1 and (is_fixed or (found.bound > enough).all()):
             return batch, found if device is bounds else evaluate(bounds, batch)
         improved = found.bound > best_bound[row_at]
         moved = np.abs(found.bound - best_bound[row_at])
@@ -145,21 +146,19 @@ def ascend(
         changed = np.flatnonzero(improved[row])
         best[entry_at[changed]] = vector[changed]
         going = (best_bound[row_at] <= enough) & np.isfinite(found.bound)
-        if trifle is not None:
-            going &= moved > trifle[row_at]
+        going &= moved > trifle[row_at]
         if iteration == iterations or not going.any():
             break
         if iteration == 1:
             rate, floor, ceiling = _step_limits(active, found)
         gradient = _gradient(bounds, active, found)
-        mean += (1 - _MOMENTUM) * (gradient - mean)
-        square += (1 - _MEMORY) * (gradient * gradient - square)
-        pace = _FINAL_PACE ** (iteration / iterations)
-        pace *= (1 - _MEMORY**iteration) ** 0.5 / (1 - _MOMENTUM**iteration)
+        mean += (1 - MOMENTUM) * (gradient - mean)
+        square += (1 - MEMORY) * (gradient * gradient - square)
+        pace = float(paces(iterations)[iteration - 1])
         # The size that a multiplier needs varies by orders of magnitude, so its rate adapts.
         span = active.multiplier_span()
         agreement = np.sign(gradient[span]) * np.sign(previous[span])
-        rate[span] *= np.where(agreement > 0, _GROWTH, np.where(agreement < 0, _DECAY, 1))
+        rate[span] *= np.where(agreement > 0, GROWTH, np.where(agreement < 0, DECAY, 1))
         previous = gradient
         vector += pace * rate * mean / (np.sqrt(square) + np.finfo(vector.dtype).tiny ** 0.5)
         np.minimum(np.fmax(vector, floor, out=vector), ceiling, out=vector)
@@ -187,17 +186,17 @@ def _where_to_iterate(bounds: BoundPass) -> tuple[BoundPass, Callable[[Array], A
 
 def _step_limits(batch: Rows, found: Evaluation) -> tuple[Array, Array, Array]:
     """Each entry's learning rate, and the ends of its range."""
-    pieces = [np.broadcast_to([[_SLOPE_RATE], [0], [1]], (3, batch.multiplier_span().start))]
+    pieces = [np.broadcast_to([[SLOPE_RATE], [0], [1]], (3, batch.multiplier_span().start))]
     for step, entries in batch.hints.multipliers.items():
         size = np.abs(np.asarray(found.weights.get(step, found.weights[0])))
         typical = size.sum(1) / np.maximum(np.count_nonzero(size, axis=1), 1)
-        rate = _MULTIPLIER_RATE * np.where(typical > 0, typical, np.abs(found.bound))[entries.row]
-        ends = np.where(batch.sides[step] & [[UPPER], [LOWER]], [[-np.inf], [np.inf]], 0)
+        rate = MULTIPLIER_RATE * np.where(typical > 0, typical, np.abs(found.bound))[entries.row]
+        ends = np.where(batch.signs[step] == [[-1], [1]], [[-np.inf], [np.inf]], 0)
         pieces.append(np.vstack([rate, ends]))
     weights = batch.weights.ravel()
     if batch.weights.shape[1] > 1:
         real = batch.elements.ravel() >= 0
-        pieces.append(np.array([_WEIGHT_RATE * real, 0 * real, real]))
+        pieces.append(np.array([WEIGHT_RATE * real, 0 * real, real]))
     else:
         pieces.append(np.array([0 * weights, weights, weights]))
     rate, floor, ceiling = np.concatenate(pieces, axis=1, dtype=weights.dtype)
@@ -209,12 +208,11 @@ def _gradient(bounds: BoundPass, batch: Rows, found: Evaluation) -> Array:
         found.slope_gradients.get(step, 0 * entries.value)
         for step, entries in batch.hints.slopes.items()
     ]
-    for step, (row, element, beta) in batch.hints.multipliers.items():
+    for step, (row, element, _) in batch.hints.multipliers.items():
         lower, upper = (pick(side, batch.box[row], element) for side in bounds.bounds[step])
-        value, sides = found.values[step][row, element], batch.sides[step]
-        pressed = np.where((sides == LOWER) | (beta > 0), lower, upper)
-        undecided = (sides == LOWER + UPPER) & (beta == 0)
-        pieces.append(np.where(undecided, np.clip(value, lower, upper), pressed) - value)
+        pieces.append(
+            np.where(batch.signs[step] > 0, lower, upper) - found.values[step][row, element]
+        )
     parts = np.take_along_axis(found.values[batch.last], batch.elements, axis=1)
     # Along the simplex, on which the weights stay.
     pieces.append((parts - np.vecdot(parts, batch.weights)[:, None]).ravel())

@@ -10,13 +10,13 @@ import numpy as np
 
 from torchlean._types import Array, Semantics
 from torchlean.ir._graph import Graph
-from torchlean.ops._shapes import numbered
 from torchlean.relaxation._affine import Affine
 from torchlean.relaxation._convolution import Convolution
 from torchlean.relaxation._lowering import lower
 from torchlean.relaxation._program import Arithmetic, Program
 from torchlean.relaxation._rule import Rule
 from torchlean.search._arithmetic import FAST
+from torchlean.search._windows import pixels_read
 
 _HUGE = 2**22  # elements of one row's windows
 _FEW_ROWS = 8
@@ -59,11 +59,7 @@ class _Compiled(Convolution):
 
     @cached_property
     def _reads(self) -> Array:
-        """(positions, taps): the pixel that each reads, or −1."""
-        reads = np.full(self._windows[2:], -1)
-        for part, pixels in self._copies:
-            reads[part[2:]] = numbered(self._image[2:])[pixels[2:]]
-        return reads.reshape(-1, math.prod(self._filtered[2:])).T
+        return pixels_read(self)
 
     @cached_property
     def _by_tap(self) -> Array:

@@ -8,25 +8,46 @@ import numpy as np
 from torchlean._budget import Budget
 from torchlean._meter import reserve
 from torchlean._types import Array
-from torchlean.checker._certificate import BACKWARD, REFUTATION, Claims
+from torchlean.checker._certificate import CLIP, INHERITED, REFUTATION, Claims
+from torchlean.checker._clipping import Clips, clipped, clips
 from torchlean.checker._goal import Goal
 from torchlean.checker._replay import Cases
-from torchlean.relaxation._boxes import rows
-from torchlean.relaxation._pass import BoundPass, both_sides
-from torchlean.search._ascent import Evaluation, Rows, ascend, evaluate
+from torchlean.ir._interval import Interval
+from torchlean.relaxation._boxes import Boxes, rows
+from torchlean.relaxation._pass import Backward, BoundPass, Inheritance
+from torchlean.search._advice import advice
 from torchlean.search._attack import Leads, best_leads
-from torchlean.search._branching import Blame, Splits, score, split_inputs, split_neurons
-from torchlean.search._frontier import Batch, Memory
+from torchlean.search._branching import (
+    Splits,
+    pass_on_blame,
+    split_clauses,
+    split_inputs,
+    split_neurons,
+)
+from torchlean.search._columns import score_columns
+from torchlean.search._frontier import Batch
 from torchlean.search._linear_program import solve_leaf
-from torchlean.search._rows import clause_rows, remember
+from torchlean.search._objectives import TINY, Memory, Objectives, Outcome, Scoring, claims_of
+from torchlean.search._optimiser import Optimiser
 from torchlean.search._strategy import Effort
-from torchlean.search._tighten import tighten_by_ascent, tighten_by_default
-from torchlean.search._tree import claims_of
+from torchlean.search._tighten import (
+    Blame,
+    forward_blame,
+    input_spread,
+    sides_of,
+    tighten_by_ascent,
+    tighten_by_default,
+)
+
+_DIRECT_INPUT_WEIGHT = 0.1
+_WORTHY_CLIP = 0.6  # of the box's volume, that it may leave
+_MARGIN = 2e-3  # of how far the inputs move a bound
+_LEADS = 32
 
 
 class Expansion(NamedTuple):
     nodes: Array
-    flags: int
+    flags: Array
     claims: Claims
     share: float
     """Of the tree that was closed, counting a node at depth d as 2⁻ᵈ."""
@@ -37,124 +58,263 @@ class Expansion(NamedTuple):
     """How much of the worst bound is owed to rounding."""
     splits: Splits
     leads: Leads
+    inheritance: Inheritance | None
+    """Of a single root."""
     seconds: float
 
 
-def expand(goal: Goal, budget: Budget, effort: Effort, batch: Batch) -> Expansion:
-    return _Round(goal, budget, effort, batch).run()
+def expand(
+    goal: Goal, budget: Budget, effort: Effort, inherited: Inheritance | None, batch: Batch
+) -> Expansion:
+    return _Round(goal, budget, effort, inherited, batch).run()
 
 
 class _Round:
     """Its rows are the open pairs of a case and a clause."""
 
-    def __init__(self, goal: Goal, budget: Budget, effort: Effort, batch: Batch) -> None:
+    def __init__(
+        self,
+        goal: Goal,
+        budget: Budget,
+        effort: Effort,
+        inherited: Inheritance | None,
+        batch: Batch,
+    ) -> None:
         self._goal, self._effort, self._batch = goal, effort, batch
-        self._bounds = BoundPass(goal.program, batch.cases.boxes, budget)
+        self._flags = effort.flags(inherited is not None)
+        self._bounds = BoundPass(
+            goal.program, batch.cases.boxes, budget, forward=effort.forward, inherited=inherited
+        )
+        self._is_root = len(batch.depth) == 1 and not batch.depth[0]
+        self._optimise = Optimiser(self._bounds, budget.plan.threads if self._is_root else 1)
         self._box, self._clause = np.nonzero(batch.cases.open)
-        reserve(sum(table.nbytes for table in batch.memory))
-        self._memory = Memory(*(table.copy() for table in batch.memory))
+        self._is_clipped = np.zeros(len(batch.depth), bool)
         self._claims: list[Claims] = []
         self._blames: list[Blame] = []
-        self._rounding = 0.0
 
     def run(self) -> Expansion:
         started = time.monotonic()
-        batch, bounds, box = self._batch, self._bounds, self._box
+        batch, bounds, box, effort = self._batch, self._bounds, self._box, self._effort
         self._tighten()
-        attempts = [self._refute(part) for part in bounds.chunks(len(box))]
-        bound, point = map(np.concatenate, zip(*attempts, strict=True))
+        asked = self._objectives()
+        found = self._optimise(asked)
+        if effort.split_inputs:
+            # Steep default slopes magnify the last digits, in which the checker differs.
+            spread = input_spread(bounds, box, found.on_inputs).sum(1)
+            is_close = (found.bound > 0) & (found.bound < _MARGIN * spread) & (batch.depth[box] > 0)
+            found.bound[is_close] = -TINY
+        bound = found.bound
+        self._claim(asked, found, self._clause, bound > 0, REFUTATION)
         failed = ~(bound > 0) & ~bounds.empty[box]
         at_roots = batch.cases.open & (batch.depth == 0)[:, None]
         failed &= ~self._goal.refuted_exactly(bounds, at_roots)[box, self._clause]
+        inheritance = bounds.inheritance(0) if self._is_root else None
+        if effort.clip and failed.any():
+            failed &= self._clip(asked, found, failed & (bound != -TINY), failed)
 
         worst = self._worst_rows(bound, failed)
-        splits = self._choose_splits(worst)
-        if not self._effort.split_inputs and not splits.possible.all():
+        scores = self._scores(asked, found)
+        splits = self._choose_splits(found, scores, worst, failed)
+        points = self._minimisers(found, worst[:_LEADS])
+        if not effort.split_inputs and not splits.possible.all():
             for row in np.flatnonzero(failed & np.isin(box, box[worst[~splits.possible]])).tolist():
-                bound[row], point[row] = self._solve_exactly(row) or (bound[row], point[row])
-            failed &= ~(bound > 0)
+                if solved := self._solve_exactly(asked, row):
+                    bound[row], points[np.flatnonzero(worst[:_LEADS] == row)] = solved
+            leading, failed = box[worst[:_LEADS]], failed & ~(bound > 0)
             worst = self._worst_rows(bound, failed)
-            splits = self._choose_splits(worst)
+            splits = self._choose_splits(found, scores, worst, failed)
+        else:
+            leading = box[worst[:_LEADS]]
 
-        nodes, claims = batch.cases.nodes, Claims.joined(self._claims)
-        still_open = np.zeros_like(batch.cases.open)
-        still_open[box[failed], self._clause[failed]] = True
+        nodes, claims, still_open = (
+            batch.cases.nodes,
+            Claims.joined(self._claims),
+            self._open(failed),
+        )
+        flags, boxes = self._handed_down(still_open, claims)
         after = batch._replace(
-            cases=Cases(nodes, bounds.boxes(), still_open), memory=self._memory.take(failed)
+            cases=Cases(nodes, boxes, still_open),
+            memory=asked.memory.take(failed),
+            stakes=scores if effort.keeps_stakes else scores[:, :0],
         )
         return Expansion(
             nodes,
-            BACKWARD * self._effort.tighten,
+            flags,
             claims.at(nodes[claims.node]),
             float(np.exp2(-batch.depth[~still_open.any(1)]).sum()),
             after.take(box[worst]),
             bound[worst],
-            self._rounding,
+            float(found.rounding[worst[:1]].sum()),
             splits,
-            self._leads(box[failed], point[failed]),
+            self._leads(leading, points),
+            inheritance,
             time.monotonic() - started,
         )
 
+    def _handed_down(self, still_open: Array, claims: Claims) -> tuple[Array, Boxes]:
+        """Each node's flags, and the bounds that its halves get.
+
+        Most nodes hand down only what they were given, so that the checker can pass over them.
+        """
+        batch, boxes, period = self._batch, self._bounds.boxes(), self._effort.checked_every
+        is_idle = (batch.depth % period != 0) & (still_open == batch.cases.open).all(1)
+        is_idle[claims.node] = False
+        if is_idle.any():
+            for step, given in batch.cases.boxes.bounds.items():
+                pairs = zip(given, boxes.bounds[step], strict=True)
+                boxes.bounds[step] = Interval(
+                    *(np.where(is_idle[:, None], *pair) for pair in pairs)
+                )
+        return np.where(is_idle, INHERITED, self._flags), boxes
+
     def _tighten(self) -> None:
-        bounds, effort = self._bounds, self._effort
+        bounds, effort, optimise = self._bounds, self._effort, self._optimise
+        favoured = self._favoured()
         for step in bounds.sweep():
-            if effort.split_inputs:
-                self._blames += tighten_by_default(bounds, step)
-            elif effort.tighten:
-                bounds.tighten(step, both_sides(bounds.loose(step)))
+            in_reach = self._goal.cone[step] if effort.in_cone else True
+            if effort.backward:
+                sides = sides_of(bounds, step, bounds.loose(step) & in_reach)
+                self._blames += tighten_by_default(optimise, step, sides, effort.split_inputs)
+            elif effort.forward:
+                self._blames += forward_blame(bounds, step)
             if effort.side_iterations:
-                sides, cuts = both_sides(bounds.loose(step)), self._batch.cuts
                 blames, claims = tighten_by_ascent(
-                    bounds, step, sides, cuts, effort.side_iterations, effort.blame
+                    optimise,
+                    step,
+                    sides_of(bounds, step, bounds.loose(step) & favoured.get(step, in_reach)),
+                    self._batch.cuts,
+                    effort.side_iterations,
+                    least_gain=effort.least_gain,
+                    blame=effort.blame,
                 )
                 self._blames += blames
                 self._claims += claims
 
-    def _rows(self, index: Array | slice) -> Rows:
-        box, clause, memory = self._box[index], self._clause[index], self._memory.take(index)
-        return clause_rows(self._bounds, self._goal, box, clause, self._batch.cuts, memory)
+    def _favoured(self) -> dict[int, Array]:
+        """By step, the elements with the highest stakes, if the effort is spent on those alone."""
+        stakes, most = self._batch.stakes, self._effort.most_tightened
+        if not most or most >= stakes.shape[1]:
+            return {}
+        least = np.partition(stakes, -most, axis=1)[:, -most, None]
+        chosen = (stakes >= least) & (stakes > 0)
+        return {s: chosen[:, span] for s, span in score_columns(self._goal.program).spans.items()}
 
-    def _refute(self, part: slice) -> tuple[Array, Array]:
-        batch, found = ascend(self._bounds, self._rows(part), self._effort.clause_iterations, 0)
-        remember(self._goal.program, batch, self._memory.take(part))
-        self._claim(batch, found, self._clause[part])
-        return found.bound, found.values.get(self._goal.entry, found.point)
+    def _objectives(self) -> Objectives:
+        batch, effort, dtype = self._batch, self._effort, self._goal.program.dtype
+        reserve(sum(table.nbytes for table in batch.memory))
+        return Objectives(
+            self._goal.last,
+            self._box,
+            self._goal.members[self._clause],
+            Memory(*(table.copy() for table in batch.memory)),
+            batch.cuts,
+            useful_above=np.full(len(self._box), -np.inf if effort.clip else 0, dtype),
+            trifle=np.full(len(self._box), -1, dtype),
+            iterations=effort.clause_iterations,
+            enough=0.0,
+            with_inputs=True,
+            entry=self._goal.entry,
+            # Where bounds are tightened again, a wide interval matters wherever the minimiser is.
+            scoring=Scoring.GAPS if effort.blame or effort.split_inputs else Scoring.GAINS,
+            other_side=0.5 * effort.split_inputs,
+            scores_by_case=True,
+        )
 
-    def _solve_exactly(self, row: int) -> tuple[float, Array] | None:
-        solved = solve_leaf(self._bounds, self._rows(slice(row, row + 1)))
-        if solved is None:
-            return None
-        batch, point = solved
-        found = evaluate(self._bounds, batch)
-        self._claim(batch, found, self._clause[row : row + 1])
-        return found.bound[0], point
+    def _open(self, failed: Array) -> Array:
+        is_open = np.zeros_like(self._batch.cases.open)
+        is_open[self._box[failed], self._clause[failed]] = True
+        return is_open
 
-    def _claim(self, batch: Rows, found: Evaluation, clause: Array) -> None:
-        if (refuted := found.bound > 0).any():
-            kind = np.full(len(clause), REFUTATION)
+    def _claim(
+        self, asked: Objectives, found: Outcome, clause: Array, chosen: Array, kind: int
+    ) -> None:
+        if chosen.any():
             target = clause - self._goal.first_clause[self._goal.owner[clause]]
-            self._claims.append(claims_of(self._bounds, batch, found, refuted, kind, target))
+            self._claims.append(claims_of(asked, found, chosen, np.full(len(clause), kind), target))
+
+    def _clip(self, asked: Objectives, found: Outcome, wanted: Array, failed: Array) -> Array:
+        """By each row's sum, and by each of its constraints alone. Returns the rows left open."""
+        made = [self._clips(asked, found, self._clause, wanted)]
+        if asked.elements.shape[1] > 1:
+            row, place = np.nonzero(wanted[:, None] & (asked.elements >= 0))
+            alone = asked.take(row)
+            weights = np.eye(asked.elements.shape[1], dtype=found.bound.dtype)[place]
+            memory = Memory(alone.memory.slopes[:, :0], 0 * alone.memory.multipliers, weights)
+            alone = alone.but(memory=memory, iterations=1, scoring=Scoring.NONE)
+            made.append(self._clips(alone, self._optimise(alone), self._clause[row], row >= 0))
+        before = self._bounds.bounds[0]
+        self._bounds.bounds[0], is_open = after, _ = clipped(before, self._open(failed), made)
+        self._is_clipped = ((after.lower != before.lower) | (after.upper != before.upper)).any(1)
+        return np.asarray(is_open[self._box, self._clause])
+
+    def _clips(self, asked: Objectives, found: Outcome, clause: Array, wanted: Array) -> Clips:
+        made = clips(self._bounds, asked.box, clause, Backward(found.bound, {0: found.on_inputs}))
+        lower, upper = (rows(end, asked.box) for end in self._bounds.bounds[0])
+        left = np.where(upper > lower, (made.upper - made.lower) / (upper - lower), 1).prod(1)
+        useful = wanted & (left < _WORTHY_CLIP)
+        self._claim(asked, found, clause, useful, CLIP)
+        return made.take(useful)
+
+    def _solve_exactly(self, asked: Objectives, row: int) -> tuple[float, Array] | None:
+        own = asked.take(slice(row, row + 1))
+        if (solved := solve_leaf(self._bounds, own)) is None:
+            return None
+        own = own.but(memory=solved[0], iterations=1, scoring=Scoring.NONE)
+        found = self._optimise(own)
+        self._claim(own, found, self._clause[row : row + 1], found.bound > 0, REFUTATION)
+        return found.bound[0], solved[1]
 
     def _worst_rows(self, bound: Array, failed: Array) -> Array:
         """Each open case's row with the lowest bound, lowest first."""
         ranked = np.flatnonzero(failed)[np.argsort(bound[failed], kind="stable")]
         return ranked[np.sort(np.unique(self._box[ranked], return_index=True)[1])]
 
-    def _choose_splits(self, worst: Array) -> Splits:
+    def _scores(self, asked: Objectives, found: Outcome) -> Array:
+        """(cases, `score_columns`): the mean over each case's rows."""
+        total = np.bincount(self._box, asked.shortfalls(found.bound), self._bounds.count)
+        scores = found.scores
+        scores /= np.where(total > 0, total, 1).astype(scores.dtype)[:, None]
+        if not self._effort.split_inputs:
+            pass_on_blame(self._bounds, scores, self._blames, scores)
+        return scores
+
+    def _choose_splits(self, found: Outcome, scores: Array, worst: Array, failed: Array) -> Splits:
+        bounds, box = self._bounds, self._box[worst]
         if not len(worst):
-            return Splits(worst, worst, worst, worst > 0)
-        bounds, box, on_inputs = self._bounds, self._box[worst], self._effort.split_inputs
-        found = evaluate(bounds, self._rows(worst))
-        charges = (
-            (np.abs(w[0]), rows(bounds.slack[s], box[:1])[0]) for s, w in found.weights.items() if s
-        )
-        self._rounding = float(sum(weight @ slack for weight, slack in charges))
-        scores = score(bounds, box, found, self._blames, on_inputs)
-        return (split_inputs if on_inputs else split_neurons)(bounds, box, scores)
+            return Splits(worst, worst, worst > 0)
+        if self._effort.split_inputs:
+            on_inputs = np.zeros((bounds.count, found.on_inputs.shape[1]), scores.dtype)
+            on_inputs[box] = _DIRECT_INPUT_WEIGHT * input_spread(
+                bounds, box, found.on_inputs[worst]
+            )
+            pass_on_blame(bounds, scores, self._blames, on_inputs)
+            if (span := score_columns(bounds.program).spans.get(0)) is not None:
+                on_inputs += scores[:, span]
+            splits = split_inputs(bounds, box, on_inputs[box])
+            # What is left after a clip has not been bounded yet, however small it is.
+            return splits._replace(possible=splits.possible | self._is_clipped[box])
+        splits = split_neurons(bounds, box, scores[box])
+        if self._effort.part_clauses:
+            parted = split_clauses(self._goal, self._open(failed)[box])
+            splits.put(parted.possible, parted.take(parted.possible))
+        return splits
+
+    def _minimisers(self, found: Outcome, chosen: Array) -> Array:
+        bounds, box, weight = self._bounds, self._box[chosen], found.on_inputs[chosen]
+        lower, upper = (rows(end, box) for end in bounds.bounds[0])
+        points = (lower + upper) / 2 + np.sign(weight) * (lower - upper) / 2
+        if (entry := self._goal.entry) and len(chosen):
+            tables = tuple(rows(table, box) for table in bounds.tables[entry])
+            rule = advice(bounds.program.steps[entry].rule)
+            points = rule.follow([points], weight, tables, None)[0]
+        return np.array(points)
 
     def _leads(self, box: Array, points: Array) -> Leads:
-        lower, upper = (np.broadcast_to(rows(e, box), points.shape) for e in self._bounds.bounds[0])
-        reach, region = upper - lower, self._goal.region_of(self._batch.cases.open)[box]
+        ends = Interval(
+            *(np.broadcast_to(rows(e, box), points.shape) for e in self._bounds.bounds[0])
+        )
+        reach, region = ends.upper - ends.lower, self._goal.region_of(self._batch.cases.open)[box]
         if self._effort.split_inputs:
-            points, reach = np.vstack([points, lower / 2 + upper / 2]), np.vstack([reach, reach])
+            points = np.vstack([points, ends.lower / 2 + ends.upper / 2])
+            reach = np.vstack([reach, reach])
         return best_leads(self._goal, points, reach, np.resize(region, len(points)))

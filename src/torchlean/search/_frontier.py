@@ -8,34 +8,34 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchlean._meter import reserve
 from torchlean._types import Array
+from torchlean.checker._goal import Goal
 from torchlean.checker._replay import Cases
-
-LOWER, UPPER = 1, 2
-
-
-class Memory(NamedTuple):
-    """Where each open clause's optimisation left off: one row for each (case, open clause).
-
-    Columns are the elements of the nonlinear steps, and of the splittable ones, in order.
-    """
-
-    slopes: Array
-    """NaN where there is nothing to remember."""
-    multipliers: Array
-    weights: Array
-
-    def take(self, index: Array | slice) -> "Memory":
-        """A slice gives views."""
-        return Memory(*(table[index] for table in self))
+from torchlean.search._columns import slope_columns
+from torchlean.search._objectives import Cuts, Memory
 
 
 class Batch(NamedTuple):
     cases: Cases
     depth: Array
-    cuts: Array
-    """(cases, splittable elements): the ends that splits moved, as a sum of LOWER and UPPER."""
+    cuts: Cuts
     memory: Memory
+    """One row for each (case, open clause)."""
+    stakes: Array
+    """The scores of each case's parent, or no columns."""
+
+    @staticmethod
+    def fresh(goal: Goal, cases: Cases) -> "Batch":
+        count, dtype = len(cases.nodes), goal.program.dtype
+        real = goal.members[np.nonzero(cases.open)[1]] >= 0
+        shape = len(real), slope_columns(goal.program).count
+        reserve(math.prod(shape))
+        weights = (real / real.sum(1, keepdims=True)).astype(dtype)
+        memory = Memory(np.zeros(shape, np.uint8), np.zeros((len(real), 0), dtype), weights)
+        return Batch(
+            cases, np.zeros(count, int), Cuts.none(count), memory, np.zeros((count, 0), dtype)
+        )
 
     def __bool__(self) -> bool:
         return len(self.depth) > 0
@@ -43,21 +43,64 @@ class Batch(NamedTuple):
     @property
     def nbytes(self) -> int:
         tables = [side for bounds in self.cases.boxes.bounds.values() for side in bounds]
-        return sum(table.nbytes for table in (*tables, self.cases.open, self.cuts, *self.memory))
+        return sum(
+            t.nbytes for t in (*tables, self.cases.open, *self.cuts, *self.memory, self.stakes)
+        )
 
     def take(self, index: Array) -> "Batch":
+        return self.as_parents_of(self.cases.take(index), index)
+
+    def as_parents_of(self, cases: Cases, parent: Array) -> "Batch":
+        """Cases that start from what their parents left. They open no clause anew."""
         is_open = self.cases.open
-        row = (np.cumsum(is_open).reshape(is_open.shape) - 1)[index][is_open[index]]
-        memory = self.memory.take(row)
-        return Batch(self.cases.take(index), self.depth[index], self.cuts[index], memory)
+        row = (np.cumsum(is_open).reshape(is_open.shape) - 1)[parent][cases.open]
+        return Batch(
+            cases,
+            self.depth[parent],
+            self.cuts.take(parent),
+            self.memory.take(row),
+            self.stakes[parent],
+        )
+
+    def cut(self, case: Array, position: Array, sign: Array, point: Array) -> "Batch":
+        """With one more cut in each of these cases."""
+        used = np.count_nonzero(self.cuts.sign, axis=1)
+        depth = max(used.max(initial=0), used[case].max(initial=-1) + 1)
+        batch = self._with_depth(depth)
+        for table, values in zip(batch.cuts, (position, sign, point), strict=True):
+            table[case, used[case]] = values
+        return batch
+
+    def _with_depth(self, depth: int) -> "Batch":
+        multipliers = _with_columns(self.memory.multipliers, depth)
+        return self._replace(
+            cuts=Cuts(*(_with_columns(table, depth) for table in self.cuts)),
+            memory=self.memory._replace(multipliers=multipliers),
+        )
 
     @staticmethod
     def joined(batches: Sequence["Batch"]) -> "Batch":
         if len(batches) == 1:
             return batches[0]
-        cases, depth, cuts, memories = zip(*batches, strict=True)
-        memory = Memory(*map(np.concatenate, zip(*memories, strict=True)))
-        return Batch(Cases.joined(cases), np.concatenate(depth), np.concatenate(cuts), memory)
+        most = max(batch.cuts.sign.shape[1] for batch in batches)
+        cases, depth, cuts, memories, stakes = zip(
+            *(b._with_depth(most) for b in batches), strict=True
+        )
+        columns = min(table.shape[1] for table in stakes)
+        return Batch(
+            Cases.joined(cases),
+            np.concatenate(depth),
+            Cuts(*map(np.concatenate, zip(*cuts, strict=True))),
+            Memory(*map(np.concatenate, zip(*memories, strict=True))),
+            np.concatenate([table[:, :columns] for table in stakes]),
+        )
+
+
+def _with_columns(table: Array, count: int) -> Array:
+    """A copy that is cut short, or padded with zeros."""
+    resized = np.zeros((len(table), count), table.dtype)
+    resized[:, : table.shape[1]] = table[:, :count]
+    return resized
 
 
 class Frontier:

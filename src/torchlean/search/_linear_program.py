@@ -1,18 +1,15 @@
 """The best multipliers for a case with nothing left to split, from a linear program."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from torchlean._types import Array
 from torchlean.relaxation._boxes import Sides, rows
-from torchlean.relaxation._pass import BoundPass, Hints
-from torchlean.search._ascent import Rows
-from torchlean.search._frontier import LOWER, UPPER
+from torchlean.relaxation._pass import BoundPass
+from torchlean.search._objectives import Memory, Objectives
 
 
-def solve_leaf(bounds: BoundPass, row: Rows) -> tuple[Rows, Array] | None:
-    """The row with the program's dual solution as its hints, and the primal point.
+def solve_leaf(bounds: BoundPass, row: Objectives) -> tuple[Memory, Array] | None:
+    """The program's dual solution, as hints for the row, and the primal point.
 
     Each constraint of the clause and each split is a linear function gᵢ that must be at most 0.
     The program minimises their maximum; if that is positive, the duals refute the clause.
@@ -23,9 +20,10 @@ def solve_leaf(bounds: BoundPass, row: Rows) -> tuple[Rows, Array] | None:
     radius = (upper - lower) / 2
     real = row.elements[0] >= 0
     groups = [(row.last, row.elements[0, real], np.zeros(real.sum(), bool))]
-    # For each step, the multipliers of its split ends, and whether each end is a lower one.
-    cuts = {s: np.nonzero(ends[:, None] & [UPPER, LOWER]) for s, ends in row.sides.items()}
-    groups += [(s, row.hints.multipliers[s].element[at], low > 0) for s, (at, low) in cuts.items()]
+    position, sign, _ = row.cuts.take(row.box[0])
+    steps, elements = bounds.program.locate(position)
+    cuts = [np.flatnonzero((steps == step) & (sign != 0)) for step in np.unique(steps[sign != 0])]
+    groups += [(int(steps[at[0]]), elements[at], sign[at] > 0) for at in cuts]
     slopes, centres = [], []
     for step, element, negate in groups:
         sides = Sides(row.box.repeat(len(element)), element, negate)
@@ -54,13 +52,9 @@ def solve_leaf(bounds: BoundPass, row: Rows) -> tuple[Rows, Array] | None:
         return None
 
     duals = np.maximum(-solution.ineqlin.marginals, 0) / scale
-    duals = (duals / duals.max()).astype(np.float32).astype(row.weights.dtype)
-    first, *rest = np.split(duals, np.cumsum([len(element) for _, element, _ in groups])[:-1])
-    weights = np.zeros_like(row.weights)
-    weights[0, real] = first
-    multipliers = {}
-    for (step, (at, is_lower)), size in zip(cuts.items(), rest, strict=True):
-        net = np.bincount(at, np.where(is_lower, size, -size)).astype(np.float32)
-        multipliers[step] = row.hints.multipliers[step]._replace(value=net.astype(size.dtype))
+    duals = (duals / duals.max()).astype(np.float32)
+    weights, multipliers = np.zeros_like(row.memory.weights), np.zeros_like(row.memory.multipliers)
+    weights[0, real] = duals[: real.sum()]
+    multipliers[0, np.concatenate([np.zeros(0, int), *cuts])] = duals[real.sum() :]
     point = lower + radius * (1 + solution.x[:-1])
-    return replace(row, weights=weights, hints=Hints({}, multipliers)), point
+    return Memory(row.memory.slopes[:, :0], multipliers, weights), point

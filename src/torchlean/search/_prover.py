@@ -11,15 +11,16 @@ from torchlean.checker._goal import Goal
 from torchlean.checker._replay import Cases
 from torchlean.ir._interval import Interval
 from torchlean.relaxation._boxes import Boxes
+from torchlean.relaxation._pass import Inheritance
 from torchlean.search._attack import Leads
 from torchlean.search._expand import Expansion, expand
-from torchlean.search._frontier import LOWER, UPPER, Batch, Frontier
-from torchlean.search._rows import cut_columns, fresh_batch
-from torchlean.search._strategy import Strategy
+from torchlean.search._frontier import Batch, Frontier
+from torchlean.search._strategy import Effort, Strategy
 from torchlean.search._tree import Tree
 
 _BEST_FIRST_BYTES = 100e6
-_POINT_TEST_PERIOD = 6
+_FIRST_POINT_TEST, _POINT_TEST_PERIOD = 8, 64
+_AT_A_POINT = Effort(60, backward=True)
 
 
 class Prover:
@@ -35,6 +36,7 @@ class Prover:
 
     def _reset(self, goal: Goal) -> None:
         self._goal = goal
+        self._inherited: Inheritance | None = None
         self._frontier = Frontier(min(_BEST_FIRST_BYTES, self._budget.plan.room / 8))
         self.stuck = False
         """Some case cannot be closed in this precision, however it is split."""
@@ -73,9 +75,9 @@ class Prover:
         self.share = float(self.tree.roots)
         for cases in leaves:
             batch = self._batch(cases)
-            for case, position, side in self.tree.ancestry(cases.nodes):
+            for case, *split in self.tree.ancestry(cases.nodes):
                 batch.depth[case] += 1
-                self._mark_cuts(batch, case, *goal.program.locate(position), side)
+                batch = self._cut(batch, case, *split)
             self.share -= float(np.exp2(-batch.depth).sum())
             for first in range(0, len(cases.nodes), self._strategy.batch):
                 part = np.arange(len(cases.nodes))[first : first + self._strategy.batch]
@@ -90,8 +92,9 @@ class Prover:
                 self._frontier.push(self._batch(roots.take(part)), -np.inf)
             yield from self._branch()
             return
+        batch = self._batch(roots)
         for effort in self._strategy.root:
-            found = expand(self._goal, self._budget, effort, self._batch(roots))
+            found = expand(self._goal, self._budget, effort, None, batch)
             self._note(found)
             is_left = np.isin(roots.nodes, found.left.cases.nodes)
             if found.left:
@@ -103,6 +106,10 @@ class Prover:
             self.tree.forget(roots.nodes[is_left])
             self.share += found.share
             roots = roots.take(np.flatnonzero(is_left))
+            stakes = found.left.stakes[np.argsort(found.left.cases.nodes)]
+            batch = self._batch(roots)._replace(stakes=stakes)
+        if self._strategy.below.inherits:
+            self._inherited = found.inheritance
         self._absorb(found)
         yield from self._branch()
 
@@ -111,11 +118,12 @@ class Prover:
             wanted = self._budget.pool.portion(self._frontier.count, self._strategy.batch)
             return self._frontier.pop(wanted)
 
-        work = partial(expand, self._goal, self._budget, self._strategy.below)
+        work = partial(expand, self._goal, self._budget, self._strategy.below, self._inherited)
         for count, found in enumerate(self._budget.pool.drain(take, work), 1):
             self._note(found)
             self._absorb(found)
-            is_due = count % _POINT_TEST_PERIOD == 0 and not self._goal.entry
+            is_doubled = count >= _FIRST_POINT_TEST and count.bit_count() == 1
+            is_due = (is_doubled or count % _POINT_TEST_PERIOD == 0) and not self._goal.entry
             if is_due and found.left and not self.stuck:
                 lower, upper = found.left.cases.boxes.bounds[0]
                 points = np.array([found.leads.points[0], lower[0] / 2 + upper[0] / 2])
@@ -127,7 +135,7 @@ class Prover:
             yield found.leads
 
     def _batch(self, cases: Cases) -> Batch:
-        return fresh_batch(self._goal, cases, with_cuts=not self._strategy.below.split_inputs)
+        return Batch.fresh(self._goal, cases)
 
     def _absorb(self, found: Expansion) -> None:
         self.tree.record(found.nodes, found.flags, found.claims)
@@ -142,32 +150,29 @@ class Prover:
             self._frontier.push(self._halves(found, part), float(found.bound[part[0]]))
 
     def _halves(self, found: Expansion, index: Array) -> Batch:
-        step, element, point, _ = found.splits.take(index)
-        starts = np.array([item.start for item in self._goal.program.steps])
-        parents = found.left.cases
-        first = self.tree.split(parents.nodes[index], starts[step] + element, point)
-        batch = found.left.take(index.repeat(2))
-        cases = Cases(
-            (first[:, None] + [0, 1]).ravel(),
-            parents.boxes.take(index).halved(step, element, point),
-            batch.cases.open,
-        )
-        each = np.arange(len(cases.nodes))
-        self._mark_cuts(batch, each, step.repeat(2), element.repeat(2), 2 * (each % 2) - 1)
-        return batch._replace(cases=cases, depth=batch.depth + 1)
+        position, point, _ = found.splits.take(index)
+        parents = found.left.cases.take(index)
+        first = self.tree.split(parents.nodes, position, point)
+        cases = parents.halved(self._goal, first, position, point)
+        batch, each = found.left.as_parents_of(cases, index.repeat(2)), np.arange(2 * len(index))
+        batch = self._cut(batch, each, position.repeat(2), 2 * (each % 2) - 1, point.repeat(2))
+        return batch._replace(depth=batch.depth + 1)
 
-    def _mark_cuts(
-        self, batch: Batch, case: Array, step: Array, element: Array, side: Array
-    ) -> None:
-        for index, span in cut_columns(self._goal.program).items():
-            here = step == index
-            ends = np.where(side[here] > 0, LOWER, UPPER)
-            batch.cuts[case[here], span.start + element[here]] |= ends
+    def _cut(self, batch: Batch, case: Array, position: Array, sign: Array, point: Array) -> Batch:
+        """A split on an input needs no multiplier: the box is used as it is."""
+        inner = self._goal.program.locate(position)[0] > 0
+        if not inner.any():
+            return batch
+        return batch.cut(case[inner], position[inner], sign[inner], point[inner])
 
     def _provable_at(self, points: Array, regions: Array) -> bool:
         """If a single point cannot be shown safe, no amount of splitting will help."""
         goal = self._goal
-        bounds = goal.enclose(Boxes(len(points), {0: Interval(points, points)}), self._budget)
-        members = goal.members[self.open_clauses]
-        unmet = (bounds.bounds[goal.last].lower[:, members] > 0) & (members >= 0)
-        return bool((unmet.any(2) | (goal.owner[self.open_clauses] != regions[:, None])).all())
+        is_open = np.zeros((len(points), len(goal.owner)), bool)
+        is_open[:, self.open_clauses] = goal.owner[self.open_clauses] == regions[:, None]
+        boxes = Boxes(len(points), {0: Interval(points, points)})
+        cases = Cases(np.arange(len(points)), boxes, is_open).take(np.flatnonzero(is_open.any(1)))
+        return (
+            not len(cases.nodes)
+            or not expand(goal, self._budget, _AT_A_POINT, None, self._batch(cases)).left
+        )

@@ -17,7 +17,7 @@ from torchlean.search._compiled import lower_for_search
 from torchlean.search._confined_attack import attack_for
 from torchlean.search._prover import Prover
 from torchlean.search._strategy import strategies
-from torchlean.search._tree import lay_out
+from torchlean.search._tree import Layout, lay_out
 
 _MAX_REPAIRS = 3
 _ATTACK_SHARE = 0.12  # of the provers' time
@@ -74,6 +74,7 @@ class Solver:
         self._judge, self._budget, self._attack, self._report = judge, judge.budget, attack, report
         self._network = cache(partial(lower_for_search, judge.graph, judge.semantics))
         self._tasks: list[_Task] = []
+        self._submitted: Layout | None = None
         self._give_up_at = math.inf
         self._margin_to_beat = 0.0
 
@@ -187,7 +188,9 @@ class Solver:
             task.provers = [task.leader()]
         self._report(self.progress("checking"))
         layout = lay_out([task.leader().tree for task in self._tasks])
-        refused = self._judge.submit_proof(layout.tables).refused
+        moved = self._submitted and self._submitted.places_in(layout)
+        refused = self._judge.submit_proof(layout.tables, moved).refused
+        self._submitted = layout._replace(tables={})
         for task in self._tasks:
             if leaves := refused.get(task.regions.start):
                 local = [cases._replace(nodes=layout.local[cases.nodes]) for cases in leaves]

@@ -1,14 +1,22 @@
 """Which ways of branching suit a problem. Chosen from its sizes alone."""
 
-import operator
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from torchlean._budget import Budget
+from torchlean.checker._certificate import BACKWARD, FORWARD, IN_CONE, INHERITED
 from torchlean.checker._goal import Goal
 from torchlean.checker._replay import batch_size
+from torchlean.relaxation._affine import Affine
+from torchlean.relaxation._convolution import Convolution
+from torchlean.relaxation._program import Program
+from torchlean.relaxation._relu import ReluRule
 
 FEW_INPUTS = 24  # splitting inputs comes first up to here,
 _SOME_INPUTS = 100  # and gets a share of the time up to here
+_FEW_TERMS = 8
+_FORWARD_FROM = 20_000  # neurons
 _RETIGHTENING_ELEMENTS = 16_000_000  # of one case's blame table, which is quadratic in the neurons
 
 
@@ -17,13 +25,33 @@ class Effort:
     """What to do at a node."""
 
     clause_iterations: int
-    tighten: bool = False
-    """Every loose element, with default hints."""
+    backward: bool = False
+    """Tighten every loose element, with default hints."""
+    forward: bool = False
+    inherits: bool = False
+    """Keep the root's intervals and envelopes."""
+    in_cone: bool = False
+    """Tighten only what the constraints depend on."""
     side_iterations: int = 0
-    """For tightening each loose element with hints of its own; 0 leaves that out."""
-    split_inputs: bool = False
+    """For tightening loose elements with hints of their own; 0 leaves that out."""
+    most_tightened: int = 0
+    """If not 0, that is done for so many elements alone: those that mattered most before."""
+    least_gain: float = 0.0
+    """The share of an interval that repays a claim."""
     blame: bool = False
-    """Let the tightening inform the choice of a split."""
+    """Let those hints inform the choice of a split."""
+    keeps_stakes: bool = False
+    split_inputs: bool = False
+    clip: bool = False
+    checked_every: int = 1
+    """The bounds of a node without claims are handed down only at every so many levels."""
+    part_clauses: bool = False
+    """Give each clause a tree of its own."""
+
+    def flags(self, inherited: bool) -> int:
+        """For `node.tighten`."""
+        own = BACKWARD * self.backward + FORWARD * self.forward + INHERITED * inherited
+        return own + IN_CONE * (self.backward and self.in_cone)
 
 
 @dataclass(frozen=True)
@@ -35,7 +63,9 @@ class Strategy:
 
 
 def free_inputs(goal: Goal) -> int:
-    return max(sum(map(operator.ne, region.lower, region.upper)) for region in goal.regions)
+    # Fractions are slow to compare, and most fixed inputs have one for both ends.
+    boxes = (zip(region.lower, region.upper, strict=True) for region in goal.regions)
+    return max(sum(low is not high and low != high for low, high in box) for box in boxes)
 
 
 def strategies(goal: Goal, budget: Budget) -> list[Strategy]:
@@ -43,11 +73,27 @@ def strategies(goal: Goal, budget: Budget) -> list[Strategy]:
     if goal.entry:  # the halves of a ball's box say little of its points
         return [_on_neurons(goal, budget)]
     free = free_inputs(goal)
-    if free <= FEW_INPUTS:
+    if free <= FEW_INPUTS or _is_combinatorial(goal.program):
         return [_on_inputs(goal, budget), _on_neurons(goal, budget)]
     if free <= _SOME_INPUTS:
         return [_on_neurons(goal, budget), _on_inputs(goal, budget)]
     return [_on_neurons(goal, budget)]
+
+
+def _is_combinatorial(program: Program) -> bool:
+    """One layer of neurons that each read a few inputs, so that splitting these settles them."""
+    steps = program.steps
+    if program.nonlinear != (2,) or steps[1].sources != (0,):
+        return False
+    rule = steps[1].rule
+    if not isinstance(rule, Affine) or isinstance(rule.parts[0], Convolution):
+        return False
+    return bool(np.count_nonzero(rule.parts[0].weights) <= _FEW_TERMS * steps[1].size)
+
+
+def _is_piecewise_linear(program: Program) -> bool:
+    """Splits alone then make it linear, with no help from the intervals that follow them."""
+    return all(isinstance(program.steps[index].rule, ReluRule) for index in program.nonlinear)
 
 
 def _neurons(goal: Goal) -> int:
@@ -55,7 +101,15 @@ def _neurons(goal: Goal) -> int:
 
 
 def _on_inputs(goal: Goal, budget: Budget) -> Strategy:
-    below = Effort(8, tighten=True, split_inputs=True, blame=True)
+    below = Effort(
+        8,
+        backward=True,
+        forward=_neurons(goal) >= _FORWARD_FROM and free_inputs(goal) <= FEW_INPUTS,
+        in_cone=bool(goal.program.local),
+        clip=True,
+        split_inputs=True,
+        checked_every=3,
+    )
     blame_bytes = 32 * _neurons(goal) * goal.program.steps[0].size
     size = budget.plan.fitting(
         min(blame_bytes, int(budget.plan.room / (8 * budget.plan.workers))),
@@ -66,13 +120,41 @@ def _on_inputs(goal: Goal, budget: Budget) -> Strategy:
 
 def _on_neurons(goal: Goal, budget: Budget) -> Strategy:
     """Tightening again after each split pays many times over, where it can be afforded."""
-    quick, thorough = Effort(20, tighten=True), Effort(40, tighten=True, side_iterations=10)
+    in_cone = bool(goal.program.local)
+    quick = Effort(20, backward=True, in_cone=in_cone, keeps_stakes=True)
+    thorough = replace(
+        quick,
+        clause_iterations=40,
+        side_iterations=10,
+        most_tightened=0,
+        least_gain=0.0,
+    )
     size, table = batch_size(goal, budget), _neurons(goal) ** 2
     room = min(_RETIGHTENING_ELEMENTS, budget.plan.room / (64 * budget.plan.workers))
-    if table > room or goal.program.local:
-        return Strategy((quick, thorough), Effort(20), size)
+    if table > room or bool(goal.program.local):
+        part = True
+        return Strategy(
+            (quick, replace(thorough, part_clauses=part)),
+            Effort(
+                20,
+                inherits=_is_piecewise_linear(goal.program),
+                part_clauses=part,
+            ),
+            size,
+        )
     # On a small network, iterations are cheaper than the cases that they save.
-    below = Effort(min(100, max(20, 4000 // _neurons(goal))), side_iterations=5, blame=True)
+    below = Effort(
+        min(100, max(20, 4000 // _neurons(goal))),
+        side_iterations=5,
+        blame=True,
+        inherits=_is_piecewise_linear(goal.program),
+        most_tightened=0,
+        keeps_stakes=0 > 0,
+        least_gain=0.0,
+        part_clauses=False,
+    )
     return Strategy(
-        (quick, replace(thorough, blame=True)), below, min(size, max(2, int(room / 4 / table)))
+        (quick, replace(thorough, blame=True)),
+        below,
+        min(size, max(2, int(room / 4 / table))),
     )

@@ -1,77 +1,109 @@
 """Tightening the arguments of nonlinearities, and noting what their widths are owed to."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from torchlean._meter import reserve
 from torchlean._types import Array
 from torchlean.checker._certificate import LOWER_BOUND, UPPER_BOUND, Claims
-from torchlean.relaxation._boxes import Sides, pick
+from torchlean.relaxation._boxes import Sides, pick, rows
 from torchlean.relaxation._pass import BoundPass, both_sides
-from torchlean.search._ascent import ascend
-from torchlean.search._branching import Blame, input_spread, relaxation_gaps
-from torchlean.search._rows import side_rows
-from torchlean.search._tree import claims_of
+from torchlean.search._objectives import Cuts, Memory, Objectives, Scoring, claims_of
+from torchlean.search._optimiser import Optimiser
 
 _TRIFLE = 3e-4  # of an interval's width
 
 
-def tighten_by_default(bounds: BoundPass, step: int) -> list[Blame]:
-    """What the checker does at a node marked for tightening. Blames the inputs."""
-    sides = both_sides(bounds.loose(step))
-    if not len(sides.box):
+class Blame(NamedTuple):
+    """How much earlier elements widened some sides of a step, whose boxes are in order."""
+
+    step: int
+    sides: Sides
+    costs: Array
+    """(sides, inputs), or (sides, the first `score_columns`)."""
+
+
+def input_spread(bounds: BoundPass, box: Array, weight: Array) -> Array:
+    """How far each input can move a linear function with these coefficients."""
+    lower, upper = bounds.bounds[0]
+    spread: Array = np.abs(weight) * rows((upper - lower) / 2, box)
+    return spread
+
+
+def sides_of(bounds: BoundPass, step: int, wanted: Array) -> Sides:
+    """Both sides of each, with those of one place in an image together: they share a cone."""
+    sides = both_sides(wanted)
+    if step not in bounds.program.local:
+        return sides
+    pixels = int(np.prod(bounds.program.steps[step].shape[-2:]))
+    return sides.take(np.lexsort((sides.element % pixels, sides.box)))
+
+
+def _objectives(bounds: BoundPass, step: int, sides: Sides, cuts: Cuts) -> Objectives:
+    count, dtype = len(sides.box), bounds.program.dtype
+    memory = Memory(
+        np.zeros((count, 0), np.uint8),
+        np.zeros((count, cuts.sign.shape[1]), dtype),
+        np.where(sides.is_upper, -1, 1).astype(dtype)[:, None],
+    )
+    never, none = np.full(count, np.inf, dtype), np.full(count, -1, dtype)
+    return Objectives(step, sides.box, sides.element[:, None], memory, cuts, never, none)
+
+
+def tighten_by_default(optimise: Optimiser, step: int, sides: Sides, blame: bool) -> list[Blame]:
+    """What the checker does at a node marked BACKWARD. May blame the inputs."""
+    bounds = optimise.bounds
+    if not len(sides.box) or (step in bounds.program.sharp and not blame):
         return []
-    bound = np.empty(len(sides.box), bounds.program.dtype)
-    reserve(bound.nbytes * bounds.program.steps[0].size)
-    spread = np.zeros((len(bound), bounds.program.steps[0].size), bound.dtype)
-    for view, chosen, local in bounds.portions(step, sides):
-        bound[chosen], weights = view.backward(step, local.box, view.objective(step, local))
-        columns = np.ix_(chosen, view.kept[0]) if view.kept else chosen
-        spread[columns] = input_spread(view, local.box, weights[0])
-    bounds.narrow(step, sides, bound)
-    return [Blame(step, sides, {0: spread})]
+    asked = _objectives(bounds, step, sides, Cuts.none(bounds.count))
+    found = optimise(asked.but(with_inputs=blame))
+    bounds.narrow(step, sides, found.bound)
+    return [Blame(step, sides, input_spread(bounds, sides.box, found.on_inputs))] if blame else []
+
+
+def forward_blame(bounds: BoundPass, step: int) -> list[Blame]:
+    """Of the inputs, for the elements that forward bounds left loose."""
+    box, element = np.nonzero(bounds.loose(step))
+    if not len(box):
+        return []
+    assert bounds.forms is not None
+    spread = np.zeros((len(box), bounds.program.steps[0].size), bounds.program.dtype)
+    both = 2 * np.abs(bounds.forms[step].centre[box, 1:, element])
+    np.put_along_axis(spread, bounds.forms.inputs[box], both, 1)
+    return [Blame(step, Sides(box, element, box < 0), spread)]
 
 
 def tighten_by_ascent(
-    bounds: BoundPass, step: int, sides: Sides, cuts: Array, iterations: int, blame: bool
+    optimise: Optimiser,
+    step: int,
+    sides: Sides,
+    cuts: Cuts,
+    iterations: int,
+    *,
+    least_gain: float = 0.0,
+    blame: bool = False,
 ) -> tuple[list[Blame], list[Claims]]:
-    """Narrow each side with hints of its own. May blame the earlier relaxations."""
-    if step in bounds.program.sharp and not cuts.any():
+    """Narrow each side with hints of its own, if that gains this share of its interval.
+
+    May blame the earlier relaxations.
+    """
+    bounds = optimise.bounds
+    if not len(sides.box) or (step in bounds.program.sharp and not cuts.sign.size):
         return [], []
-    if blame or cuts.any():  # their tables have a column for every element
-        tasks = ((bounds, sides.take(part)) for part in bounds.chunks(len(sides.box)))
-    else:
-        tasks = ((view, local) for view, _, local in bounds.portions(step, sides))
-    results = list(
-        bounds.budget.pool.each(partial(_optimise, step, cuts, iterations, blame), tasks)
-    )
-    for result in results:
-        bounds.narrow(step, result.blame.sides, result.bound)
-    return [result.blame for result in results], [result.claims for result in results]
-
-
-class _Optimised(NamedTuple):
-    bound: Array
-    blame: Blame
-    claims: Claims
-
-
-def _optimise(
-    step: int, cuts: Array, iterations: int, blame: bool, task: tuple[BoundPass, Sides]
-) -> _Optimised:
-    bounds, sides = task
     lower, upper = (pick(end, sides.box, sides.element) for end in bounds.bounds[step])
-    # After splits, a multiplier starts slowly, and that is no sign that it is done.
-    trifle = None if cuts.any() or step == bounds.program.output else _TRIFLE * (upper - lower)
-    batch, found = ascend(bounds, side_rows(bounds, step, sides, cuts), iterations, np.inf, trifle)
-    gains = found.bound > np.where(sides.is_upper, -upper, lower)
-    kind = np.where(sides.is_upper, UPPER_BOUND, LOWER_BOUND)
-    costs = relaxation_gaps(bounds, sides.box, found.weights) if blame else {}
-    if bounds.kept:
-        sides = sides._replace(element=bounds.kept[step][sides.element])
-    target = bounds.program.steps[step].start + sides.element
-    return _Optimised(
-        found.bound, Blame(step, sides, costs), claims_of(bounds, batch, found, gains, kind, target)
+    width = np.nan_to_num(upper - lower, posinf=0)
+    asked = _objectives(bounds, step, sides, cuts).but(
+        iterations=iterations,
+        useful_above=np.where(sides.is_upper, -upper, lower) + least_gain * width,
+        scoring=Scoring.GAPS if blame else Scoring.NONE,
+        other_side=0.0,
     )
+    # After splits, a multiplier starts slowly, and that is no sign that it is done.
+    if not cuts.sign.size and step != bounds.program.output:
+        asked = asked.but(trifle=_TRIFLE * width)
+    found = optimise(asked)
+    gains = found.bound > asked.useful_above
+    bounds.narrow(step, sides.take(gains), found.bound[gains])
+    kind = np.where(sides.is_upper, UPPER_BOUND, LOWER_BOUND)
+    claims = claims_of(asked, found, gains, kind, bounds.program.steps[step].start + sides.element)
+    return [Blame(step, sides, found.scores)] * blame, [claims]

@@ -1,0 +1,1 @@
+"""The search's inner loops as machine code. Nothing here is trusted."""
