@@ -43,8 +43,12 @@ nav:
   - Examples: examples.md
   - Verify:
       - Your own model: verifying.md
+      - Which question?: questions.md
       - Certifying a classifier: certify.md
+      - Threats: threats.md
+      - Evidence and gates: evidence.md
       - Guarantees: guarantees.md
+      - The Lean checker: lean.md
       - PINNs, ODEs and controllers: tools.md
       - VNN-LIB 2.0: vnnlib.md
   - Train and run:
