@@ -196,6 +196,44 @@ def numbers(d, count):
     return d.weights(count).tolist()
 
 
+def forest(d, prefix, targets, weights):
+    """Of trees with uneven depths, whose thresholds the inputs often meet exactly."""
+    nodes, votes = [], []
+    for tree in range(d.pick(1, 3, 20)):
+        depths = [0]
+        for number, depth in enumerate(depths):
+            if depth > 3 or (depth and d.flag()):
+                nodes.append((tree, number, "LEAF", 0, 0.0, 0, 0, 0))
+                votes += [(tree, number, at, weights()) for at in range(targets)]
+                continue
+            mode = "BRANCH_" + d.pick("LEQ", "LEQ", "LEQ", "LT", "GT", "GTE", "EQ", "NEQ")
+            test = mode, d.int(0, 3), float(d.pick(0, 1, d.random.normal()))
+            nodes.append((tree, number, *test, len(depths), len(depths) + 1, d.int(0, 1)))
+            depths += [depth + 1] * 2
+    names = "treeids nodeids modes featureids values truenodeids falsenodeids"
+    keys = [f"nodes_{name}" for name in (*names.split(), "missing_value_tracks_true")]
+    keys += [f"{prefix}_{name}" for name in ("treeids", "nodeids", "ids", "weights")]
+    return dict(zip(keys, (*zip(*nodes, strict=True), *zip(*votes, strict=True)), strict=True))
+
+
+def tree_regressor(d):
+    targets = d.int(1, 2)
+    options = d.some(base_values=numbers(d, targets), aggregate_function="AVERAGE")
+    trees = forest(d, "target", targets, lambda: float(d.scalar()))
+    return classical("TreeEnsembleRegressor", d, n_targets=targets, **trees, **options)
+
+
+def tree_classifier(d):
+    scores, is_boosted = d.pick(1, 3), d.flag()
+    trees = forest(d, "class", scores, d.random.normal if is_boosted else d.random.uniform)
+    options = d.some(base_values=numbers(d, scores))
+    options |= {"post_transform": "SOFTMAX" if scores > 1 else "LOGISTIC"} if is_boosted else {}
+    labels = [4, 5, 6][: max(scores, 2)]
+    return classical(
+        "TreeEnsembleClassifier", d, "label y", classlabels_int64s=labels, **trees, **options
+    )
+
+
 def codes(d, dtype, *shape):
     limits = np.iinfo(dtype)
     return d.random.integers(limits.min + (dtype == "int8"), limits.max + 1, shape).astype(dtype)
@@ -338,6 +376,8 @@ _IN_ML = {
     ),
     "Normalizer": lambda d: classical("Normalizer", d, norm=d.pick("MAX", "L1", "L2")),
     "Scaler": lambda d: classical("Scaler", d, offset=numbers(d, 4), scale=numbers(d, 4)),
+    "TreeEnsembleClassifier": tree_classifier,
+    "TreeEnsembleRegressor": tree_regressor,
 }
 _UNARY = "Asinh Atan Ceil Cosh HardSwish Mish Round Sinh Softsign Tan"
 DRAWS = {

@@ -170,6 +170,41 @@ def test_a_label_may_be_left_out_or_spoken_of(pipeline):
     assert tl.certify(pipeline, [[3, 0], [1, 0.05]], [0, 1], 0.1).verdicts == ("unsat", "sat")
 
 
+def stumps(**changed):
+    """Two trees that add 1 and 2 where x₀ and x₁ are over a half."""
+    attributes = {
+        **{"nodes_treeids": [0, 0, 0, 1, 1, 1], "nodes_nodeids": [0, 1, 2] * 2},
+        **{"nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"] * 2, "nodes_values": [0.5] * 6},
+        **{"nodes_truenodeids": [1, 0, 0] * 2, "nodes_falsenodeids": [2, 0, 0] * 2},
+        **{"nodes_featureids": [0, 0, 0, 1, 0, 0], "n_targets": 1, "target_ids": [0, 0]},
+        **{"target_treeids": [0, 1], "target_nodeids": [2, 2], "target_weights": [1.0, 2.0]},
+    }
+    forest = node("TreeEnsembleRegressor", "x", domain="ai.onnx.ml", **attributes | changed)
+    return parse_onnx(model([forest], (1, 2)))
+
+
+def test_a_forest_is_verified():
+    assert tl.verify(stumps(), prop([0, 0], [1, 0.4], 1, "(>= Y_0 1.1)")).verdict == "unsat"
+    assert tl.verify(stumps(), prop([0, 0], [1, 0.6], 1, "(>= Y_0 2.9)")).witness.outputs == [3]
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        ({"nodes_truenodeids": [0] * 6}, "cycle"),
+        ({"nodes_truenodeids": [7] * 6}, "node 0 of tree 0 is malformed"),
+        ({"nodes_featureids": [2] * 6}, "malformed"),
+        ({"nodes_values": [0.5]}, "differ in length"),
+        ({"target_treeids": [0, 0]}, "twice"),
+        ({"target_ids": [0, 1]}, "no class or target"),
+        ({"n_targets": 2**40}, "hold over"),
+    ],
+)
+def test_a_damaged_forest_is_refused(changed, message):
+    with pytest.raises(tl.InputError, match=message):
+        stumps(**changed)
+
+
 @pytest.fixture
 def encoder(tmp_path):
     nodes = [node("ReduceSum", "x axis", keepdims=0)]

@@ -17,6 +17,7 @@ _MODULES = (
     "quantized",
     "fused",
     "ml",
+    "trees",
 )
 
 

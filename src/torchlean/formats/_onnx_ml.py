@@ -1,4 +1,4 @@
-"""Reading the ops of scikit-learn's converter, apart from trees and kernel machines."""
+"""Reading the ops of scikit-learn's converter, apart from its trees."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from torchlean.ops._value import concatenate
 from torchlean.storage._scalars import FLOAT32
 
 
-def _rows(call: Call) -> Symbol:
+def rows_of(call: Call) -> Symbol:
     x = call.symbol().to(FLOAT32)
     return x.unsqueeze(0) if x.ndim == 1 else x
 
@@ -74,10 +74,10 @@ def _scores(call: Call, count: int) -> Symbol:
     weights = _numbers(call, "coefficients").reshape(count, -1)
     bias = [_numbers(call, "intercepts")] if "intercepts" in call.attributes else []
     swaps = {"transpose_a": False, "transpose_b": True}
-    return _rows(call)._op("gemm", weights, *bias, alpha=1.0, beta=1.0, **swaps)
+    return rows_of(call)._op("gemm", weights, *bias, alpha=1.0, beta=1.0, **swaps)
 
 
-def _transformed(call: Call, scores: Symbol) -> int:
+def transformed(call: Call, scores: Symbol) -> int:
     name = call.text("post_transform", "NONE")
     if name == "NONE":
         return scores.index
@@ -88,7 +88,7 @@ def _transformed(call: Call, scores: Symbol) -> int:
 
 @reads("LinearRegressor", ML)
 def _regressor(call: Call) -> int:
-    return _transformed(call, _scores(call, call.attributes.get("targets", 1)))
+    return transformed(call, _scores(call, call.attributes.get("targets", 1)))
 
 
 @reads("LinearClassifier", ML)
@@ -96,7 +96,12 @@ def _classifier(call: Call) -> list[int]:
     count = len(call.attribute("intercepts"))
     if count == 1:
         raise InputError("one row of coefficients for two classes is not supported")
-    scores, label = _scores(call, count), ABSENT
-    if classes := call.attributes.get("classlabels_ints"):
-        label = Symbol(call.builder, call.constant(np.int64(classes)))[scores.argmax(1)].index
-    return [label, _transformed(call, scores)]
+    scores, classes = _scores(call, count), call.attributes.get("classlabels_ints", ())
+    return [label_of(call, classes, scores.argmax(1)), transformed(call, scores)]
+
+
+def label_of(call: Call, classes: tuple[int, ...], winner: Symbol) -> int:
+    """There is none where the classes are strings."""
+    return (
+        Symbol(call.builder, call.constant(np.array(classes)))[winner].index if classes else ABSENT
+    )
