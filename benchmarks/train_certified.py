@@ -79,7 +79,7 @@ def main():
     compare(copy.deepcopy(module).double(), objective, x.double(), y, options.eps)
 
     twin = certifiable(nn, images.shape[1:])
-    twin.load_state_dict(module.state_dict())
+    tl.copy_weights(module, twin)
     trainer = tl.Trainer(twin, objective, optim.Adam(RATE), execution="typed-graph")
     step_loss = objective.for_torch(module)
     steps = {
