@@ -234,6 +234,14 @@ def test_balls(threat, radius):
     assert not tl.check(network, false, moved(certificate, problem(network, false)[1]), lean=True)
 
 
+@pytest.mark.usefixtures("lean")
+def test_a_threat_on_few_pixels_is_refused():
+    network = mlp([([[0, 1]] * 40, [9, 0])])
+    claim = tl.robustness(np.zeros((1, 40), np.float32), 0, 8, (0, 1), threat="pixels", classes=2)
+    with pytest.raises(tl.InputError, match=r"does not cover.*pixels"):
+        tl.check(network, claim, tl.verify(network, claim, workers=1).certificate, lean=True)
+
+
 @pytest.fixture
 def command(tmp_path):
     """Runs `check --lean` on a true claim's files, in an environment with these changes."""

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from arithmetic import greatest_least_output
+from forging import certificate
 from models import mlp, prop, random_layers
 
 import torchlean as tl
@@ -15,15 +16,11 @@ from torchlean.checker._certificate import (
     INHERITED,
     LEAF,
     REFUTATION,
-    TABLE_TYPES,
 )
-from torchlean.ir._graph import graph_digest
-from torchlean.ir._property import property_digest
 
 LAYERS = random_layers(1, (3, 12, 12, 1))
 NETWORK, BOX = mlp(LAYERS), ([-1] * 3, [1] * 3)
 
-# For each node: its split, its point, its flags, and the kind and the clauses of its claims.
 TREES = {
     "forward": [(LEAF, 0, FORWARD, REFUTATION, [0, 1])],
     "cone": [(LEAF, 0, BACKWARD | IN_CONE, REFUTATION, [0, 1])],
@@ -39,18 +36,7 @@ TREES = {
 
 def accepts(tree, limit, lean=False):
     claim = prop(*BOX, 1, f"(or (>= Y_0 {limit:.9f}) (<= Y_0 -99))")
-    claims = [(at, node[3], clause) for at, node in enumerate(tree) for clause in node[4]]
-    names = "node.split", "node.point", "node.tighten", "claim.node", "claim.kind", "claim.target"
-    columns = *list(zip(*tree, strict=True))[:3], *zip(*claims, strict=True)
-    none, ones = [0] * len(claims), [1] * len(claims)
-    tables = dict(zip(names, columns, strict=True)) | {
-        "slope.count": none,
-        "multiplier.count": none,
-    }
-    tables |= {"weight.count": ones, "weight.position": none, "weight.value": ones}
-    typed = {name: np.array(tables.get(name, []), kind) for name, kind in TABLE_TYPES.items()}
-    certificate = tl.Certificate("float32", graph_digest(NETWORK), property_digest(claim), typed)
-    return tl.check(NETWORK, claim, certificate, lean=lean).accepted
+    return tl.check(NETWORK, claim, certificate(NETWORK, claim, tree), lean=lean).accepted
 
 
 def least_limit(tree):

@@ -16,7 +16,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from torchlean._types import Array, Shape
 from torchlean.ir._interval import Interval
-from torchlean.lean._nodes import EXACT, Nodes, power
+from torchlean.lean._nodes import EXACT, STAIRS, Nodes, power
 from torchlean.lean._words import floats, listed, nats
 
 _CONSTANT, _NODE, _ADD, _MUL, _NEG, _INV, _MAX, _IF_POSITIVE = range(8)
@@ -133,7 +133,10 @@ class Formula(NDArrayOperatorsMixin):
     def _raised(self, exponent: "Formula") -> "Formula":
         if exponent.op != _CONSTANT or exponent.shape:
             raise Untraceable
-        made = self.nodes.ops(power(float(np.asarray(exponent.leaf))), EXACT, self.numbers())
+        return self._through(power(float(np.asarray(exponent.leaf))))
+
+    def _through(self, op: bytes) -> "Formula":
+        made = self.nodes.ops(op, EXACT, self.numbers())
         return Formula.of(self.nodes, made.reshape(self.shape))
 
     def __array__(self, *arguments: Any, **options: Any) -> Array:
@@ -230,6 +233,8 @@ _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
     np.maximum: lambda a, b: _apply(_MAX, a, b),
     np.minimum: lambda a, b: -_apply(_MAX, -a, -b),
     np.power: Formula._raised,
+    np.floor: lambda a: a._through(STAIRS["floor"]),
+    np.ceil: lambda a: a._through(STAIRS["ceiling"]),
     np.sqrt: lambda a: a**0.5,
     np.greater: lambda a, b: _Condition(((_gap(a, b), True),)),
     np.less: lambda a, b: b > a,

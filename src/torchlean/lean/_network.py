@@ -27,6 +27,10 @@ from torchlean.relaxation._smooth import Smooth
 from torchlean.relaxation._stairs import Stairs
 
 _LARGEST_EXPONENT = 64
+_IN_USERS_TERMS = {
+    "_exact_signs": "the exact signs on which a proof of monotonicity rests",
+    "_twins": "the differences between two networks",
+}
 _STAIRS: dict[np.ufunc, str] = {np.floor: "floor", np.rint: "nearest", np.trunc: "truncation"}
 
 
@@ -39,7 +43,7 @@ class Network:
             try:
                 self.steps.append(self._step(step))
             except Untraceable as problem:
-                raise outside(f"the envelope of {_name(step)}") from problem
+                raise outside(_name(step)) from problem
 
     def at(self, positions: Array) -> Array:
         """The node at each of a certificate's positions, or −1."""
@@ -65,7 +69,7 @@ class Network:
             return self._stairs(rule, sources[0])
         if type(rule) is Settled:
             return self._settled(rule, step, rounds)
-        raise outside(f"the rule {_name(step)}")
+        raise outside(_name(step))
 
     def _gate(self, rule: Gate, sources: list[Array]) -> Array:
         if isinstance(rule._value, Pick):
@@ -127,7 +131,7 @@ def _curve(curve: Curve) -> bytes:
 
 
 def _name(step: Step) -> str:
-    if not isinstance(step.rule, Settled):
-        return type(step.rule).__name__
-    knowledge = step.rule._knowledge
-    return getattr(knowledge, "func", knowledge).__name__.strip("_").replace("_", " ")
+    made = step.rule._knowledge if isinstance(step.rule, Settled) else type(step.rule)
+    made = getattr(made, "func", made)
+    own = f"the rule '{made.__name__.strip('_').replace('_', ' ')}'"
+    return _IN_USERS_TERMS.get(made.__module__.rpartition(".")[2], own)

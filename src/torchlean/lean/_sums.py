@@ -43,7 +43,9 @@ def affine(nodes: Nodes, rule: Affine, sources: Sequence[Array], rounds: bool) -
         form, rescalings = _format(rule), int(any(map(_is_rescaled, rule.parts)))
         drifts = [*map(_drift, rule.parts), *(gamma(bias.roundings) for bias in rule.biases)]
     else:
-        form, drifts = EXACT, [0.0] * len(terms)
+        # A factor such as 1 − α was computed in float64, even where it came out round.
+        factors = [_DERIVED * (part.roundings > 0) for part in rule.parts]
+        form, drifts = EXACT, factors + [_DERIVED * isinstance(rule, Normalized)] * len(rule.biases)
     parts = [Part(item, drift + _inexact(item)) for item, drift in zip(terms, drifts, strict=True)]
     while rounds and allowances and _is_drift(share := allowances[0]):
         form, parts = _drifting(nodes, share, sources, form, parts)
