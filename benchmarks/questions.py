@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -103,14 +103,15 @@ def equivalent(options):
 
 
 def patch(options):
-    model, results = tl.load(options.data / MNIST_NET), []
+    model, seconds = tl.load(options.data / MNIST_NET), defaultdict(list)
     for image, label in zip(*mnist(options.data, 100 // options.stride), strict=True):
-        settings = {"threat": "patch", "clip": (0, 1), "timeout": 30, "workers": 1}
-        results.append(tl.certify(model, image[None], [label], 2, **settings))
-    for verdict, count in Counter(found.verdicts[0] for found in results).items():
-        median = statistics.median(f.seconds for f in results if f.verdicts[0] == verdict)
-        print(f"{count} {verdict}: median {median:.2f} s")
-    print(f"all: median {statistics.median(found.seconds for found in results):.2f} s")
+        settings = {"threat": "patch", "clip": (0, 1), "timeout": 60, "workers": 1}
+        started, found = time.process_time(), tl.certify(model, image[None], [label], 2, **settings)
+        for group in (found.verdicts[0], "in all"):
+            seconds[group].append((found.seconds, time.process_time() - started))
+    for group, times in seconds.items():
+        wall, processor = np.median(times, axis=0)
+        print(f"{len(times)} {group}: median {wall:.2f} s, {processor:.2f} s of CPU")
 
 
 def alpha_crown(model, x, y, radius):

@@ -311,7 +311,7 @@ def test_reach_finds_a_start_that_samples_miss():
     def step(x):
         return 0.5 * x + 2 * (1 - 1e4 * (x - 0.3).abs().sum()).relu()
 
-    start = refuted(proofs.reach(step, [0, 0], [1, 1], steps=3, safe=(0, 1.5), **QUICK))
+    start = refuted(proofs.reach(step, [0, 0], [1, 1], steps=3, safe=(-1, 1.5), **QUICK))
     assert max((start := step(tl.tensor(start)).numpy()).max() for _ in range(3)) > 1.5
 
 
