@@ -155,6 +155,7 @@ def first_in_order(x: V, count: int, axis: int, largest_first: bool) -> tuple[V,
     places = x._constant(np.arange(count)[:, None], INT64)
     positions = x._constant(np.arange(rows.shape[-1]), INT64)
     indices = positions.where(ranks(rows, largest_first).unsqueeze(-2) == places, 0).sum(-1)
+    indices = indices.clamp(0, rows.shape[-1] - 1)  # which an interval of the sum does not show
     return rows.gather(-1, indices).transpose(axis, -1), indices.transpose(axis, -1)
 
 

@@ -83,6 +83,8 @@ def at_most(a: Flow, b: Flow) -> Flow:
 
 
 def equal(a: Flow, b: Flow) -> Flow:
+    if a.dtype == BOOL:
+        return abs(a.typed(FLOAT32) - b.typed(FLOAT32)) < 0.5
     differ = less(a, b).to(FLOAT32) + less(b, a).to(FLOAT32)
     return _not(differ.typed(BOOL))
 

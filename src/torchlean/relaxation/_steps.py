@@ -129,8 +129,14 @@ def _floor_quotient_error(quotient: Interval, a: Interval, b: Interval) -> Facts
 
 def remainder(a: Flow, b: Flow) -> Flow:
     if a.dtype != FLOAT32:
-        return _whole(_number(a) - _number(floor_quotient(a, b)) * _number(b), np.dtype(a.dtype))
+        divisor = _number(b)
+        rest = _number(a) - _number(floor_quotient(a, b)) * divisor
+        return _whole(rest.settled(_whole_remainder_facts, divisor), np.dtype(a.dtype))
     return (a - floor(_ratio(a, b)) * b).settled(_remainder_facts, b)
+
+
+def _whole_remainder_facts(b: Interval) -> Facts:
+    return Facts(Interval(np.minimum(b.lower + 1, 0), np.maximum(b.upper - 1, 0)))
 
 
 def _remainder_facts(b: Interval) -> Facts:
