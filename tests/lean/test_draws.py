@@ -67,7 +67,6 @@ def test_every_op(lean):
     for name, draw in ONNX_DRAWS.items():
         d = Draw(name, 0)
         found[name] = outcome(draw(d), d, largest=1500)
-        print(name, found[name], flush=True)
     counts = Counter(found.values())
-    print(counts, {name: said for name, said in found.items() if said not in ("held", "skipped")})
-    assert counts["held"] > 0.9 * (len(found) - counts["skipped"]) > 50
+    assert counts["held"] > 100
+    assert counts["loose"] <= 2, found

@@ -29,6 +29,7 @@ from torchlean.relaxation._stairs import Stairs
 _LARGEST_EXPONENT = 64
 _IN_USERS_TERMS = {
     "_exact_signs": "the exact signs on which a proof of monotonicity rests",
+    "_interpolation": "this form of Resize",
     "_twins": "the differences between two networks",
 }
 _STAIRS: dict[np.ufunc, str] = {np.floor: "floor", np.rint: "nearest", np.trunc: "truncation"}
