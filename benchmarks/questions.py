@@ -180,7 +180,7 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="*", metavar="|".join(questions))
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--stride", type=int, default=1, help="take only every so many")
-    parser.add_argument("--timeout", type=float, default=0.5, help="for an example under l2")
+    parser.add_argument("--timeout", type=float, default=1.0, help="for an example under l2")
     arguments = parser.parse_args()
     for name in arguments.names or questions:
         print(name)
