@@ -2,11 +2,15 @@
 
 import numpy as np
 import pytest
+from models import prop
 from objectives import copied, drawn_objectives, swept
 
 import torchlean as tl
 from torchlean import nn
+from torchlean._budget import Budget
+from torchlean.checker._goal import Goal
 from torchlean.relaxation import _maps
+from torchlean.search import _attack
 from torchlean.search._engine import _driver
 from torchlean.search._engine._driver import Runner, engine_for
 from torchlean.search._objectives import Scoring
@@ -153,6 +157,23 @@ def test_the_ascent_and_its_hints(name, remembered, monkeypatch):
         assert_close(claimed, found.bound)
     assert (expected - start).sum() > 0
     assert (found.bound - start).sum() > 0.95 * (expected - start).sum()
+
+
+@pytest.mark.parametrize("name", PIECEWISE)
+def test_the_descent(name, monkeypatch):
+    bounds, random = passed(name, monkeypatch)
+    network = bounds.program
+    inputs, outputs = network.steps[0].size, network.steps[network.output].size
+    claim = prop(
+        [-1] * inputs, [1] * inputs, outputs, "(or (and (>= Y_0 9) (<= Y_1 -9)) (>= Y_2 9))"
+    )
+    attack = _attack.Attack(Goal(network, *claim._regions), Budget())
+    points = np.float32(random.uniform(-1, 1, (37, inputs)))
+    given = points, np.arange(37) % 2, 4, np.full_like(points, 0.5)
+    monkeypatch.setattr(_attack, "engine_if_due", lambda *_: None)
+    expected = attack._descend(*given)
+    monkeypatch.setattr(_attack, "engine_if_due", lambda program, *_: engine_for(program))
+    assert_close(attack._descend(*given).margin, expected.margin, 1e-3)
 
 
 def test_threads_and_short_calls_change_nothing(monkeypatch):

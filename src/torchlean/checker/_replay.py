@@ -29,7 +29,7 @@ from torchlean.ir._graph import Graph, graph_digest
 from torchlean.ir._property import Property, property_digest
 from torchlean.relaxation._boxes import Boxes, Sides
 from torchlean.relaxation._lowering import lower
-from torchlean.relaxation._pass import BoundPass, Inheritance, both_sides, scatter
+from torchlean.relaxation._pass import BoundPass, Inheritance, both_sides
 from torchlean.relaxation._program import Program
 
 _BATCH_ELEMENTS, _STEP_ELEMENTS = 200_000, 10_000  # of all the steps, and of an average one
@@ -289,8 +289,8 @@ def _refute(goal: Goal, bounds: BoundPass, cases: Cases, said: Excerpt) -> tuple
         box, clause = listed.node, goal.first_clause[region[listed.node]] + listed.target
         weights = read_weights(listed, goal.clauses[region[box]], goal.members.shape[1])
         # Where a clause is met, no sum of its constraints with weights ≥ 0 is positive.
-        objective = scatter(goal.members[clause], weights, len(goal.constraints))
-        found = bounds.backward(goal.last, box, objective, read_hints(listed, goal.program))
+        hints = read_hints(listed, goal.program)
+        found = bounds.combination(goal.last, box, goal.members[clause], weights, hints)
         holds = found.bound > 0
         still_open[box[holds], clause[holds]] = False
         if (asked := listed.kind == CLIP).any():

@@ -78,6 +78,16 @@ def cone_of(program: Program, last: int, elements: Array) -> tuple[Program, list
     return replace(program, steps=tuple(narrowed)), kept
 
 
+def with_fewer_outputs(program: Program, outputs: Array) -> tuple[Program, Array] | None:
+    """With only these elements in a last step that has no position, and the elements kept."""
+    *steps, last = program.steps
+    if last.start >= 0 or (found := last.rule.restricted(outputs)) is None:
+        return None
+    rule, kept, inputs = found
+    embedded = Embedded(rule, list(inputs), [steps[source].size for source in last.sources])
+    return replace(program, steps=(*steps, Step(embedded, last.sources, (len(kept),)))), kept
+
+
 def reached(program: Program, last: int) -> list[Array]:
     """For each step, a mask of the elements that step `last` may depend on."""
     steps = program.steps[: last + 1]

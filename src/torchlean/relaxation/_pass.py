@@ -22,6 +22,7 @@ from torchlean.relaxation._rule import Entries, Tables
 # Enough rows for BLAS to be busy, and few enough for the cache.
 _CHUNK_ELEMENTS = 60_000
 _MIN_CHUNK_ROWS = 128
+_MOST_UNUSED = 1000  # constraints of other clauses, in each row
 _THREADED_FROM = 10**6  # rows × elements
 
 
@@ -248,12 +249,26 @@ class BoundPass:
                 kind |= {step: Entries(row[inside], element, value[inside])} if inside.any() else {}
         return Hints(*kinds)
 
+    def focused(self, last: int, elements: Array) -> tuple["BoundPass", Array]:
+        """A pass whose step `last` may have only these elements, and their places; −1 pads."""
+        if last < len(self.program.steps) - 1 or self.program.steps[last].size <= _MOST_UNUSED:
+            return self, elements
+        from torchlean.relaxation._cone import with_fewer_outputs
+
+        found = with_fewer_outputs(self.program, np.unique(elements[elements >= 0]))
+        if found is None:
+            return self, elements
+        view, (program, kept) = copy.copy(self), found
+        view.program, view.slack = program, [*self.slack[:last], self.slack[last].take(kept, 1)]
+        return view, np.where(elements < 0, -1, np.searchsorted(kept, elements))
+
     def combination(
         self, last: int, box: Array, elements: Array, weights: Array, hints: Hints
     ) -> Backward:
         """`backward` for the objectives that `scatter` makes."""
-        objective = scatter(elements, weights, self.program.steps[last].size)
-        return self.backward(last, box, objective, hints)
+        view, elements = self.focused(last, elements)
+        objective = scatter(elements, weights, view.program.steps[last].size)
+        return view.backward(last, box, objective, hints)
 
     def backward(
         self, last: int, box: Array, objective: Array, hints: Hints = NO_HINTS, keep: bool = False

@@ -1,5 +1,6 @@
 """Looking for a counterexample by sampling and projected gradient descent."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from torchlean.floats._rounding import BINARY32
 from torchlean.relaxation._boxes import rows
 from torchlean.relaxation._pass import scatter
 from torchlean.search._advice import advice, step_values
+from torchlean.search._optimiser import engine_if_due
 from torchlean.search._strategy import FEW_INPUTS
 
 _FIRST_STEP, _LAST_STEP = 0.3, 0.002  # of the box's width
@@ -21,17 +23,24 @@ _LEADS = 16
 _MOST_ELEMENTS = 8_000_000  # of all the steps, in one round of samples
 
 
-def gradient(goal: Goal, values: list[Array], constraint: Array) -> Array:
-    """In the input, of one constraint for each row of `values`."""
+def gradient(
+    goal: Goal,
+    values: list[Array],
+    constraint: Array,
+    through: Callable[[int, list[Array], Array], list[Array]] | None = None,
+) -> Array:
+    """In the input, of one constraint for each row of `values`.
+
+    `through` takes the place of a step's own derivative, given its inputs and its coefficients.
+    """
     steps, last = goal.program.steps, goal.last
     ones = np.ones(constraint.shape, values[0].dtype)
     pending = {last: scatter(constraint, ones, steps[last].size)}
     for index in ticking(range(last, 0, -1)):
         if index in pending:
             step = steps[index]
-            parts = advice(step.rule).gradient(
-                [values[s] for s in step.sources], pending.pop(index)
-            )
+            given = [values[s] for s in step.sources], pending.pop(index)
+            parts = through(index, *given) if through else advice(step.rule).gradient(*given)
             for source, part in zip(step.sources, parts, strict=True):
                 pending[source] = pending[source] + part if source in pending else part
     return pending.get(0, 0 * values[0])
@@ -69,6 +78,9 @@ def best_leads(goal: Goal, points: Array, reach: Array, region: Array) -> Leads:
 
 
 class Attack:
+    head_start = 0.0
+    """Seconds that it gets before any prover."""
+
     def __init__(self, goal: Goal, budget: Budget) -> None:
         self._goal, self._budget = goal, budget
         dtype = goal.program.dtype
@@ -121,10 +133,19 @@ class Attack:
 
     def _descend(self, points: Array, clause: Array, steps: int, reach: Array) -> Leads:
         members, region = self._goal.members[clause], self._goal.owner[clause]
-        points = self._clip(points, region)
+        points, sizes = self._clip(points, region), np.geomspace(_FIRST_STEP, _LAST_STEP, steps)
+        # Its passes are lighter than those of a bound.
+        engine = engine_if_due(self._goal.program, self._budget, len(points) * steps / 4)
+        if engine is not None and not engine.has_curves:
+            from torchlean.search._engine._attack import descend
+
+            start = [rows(self._lower, region), rows(self._upper, region), reach, points]
+            return best_leads(
+                self._goal, descend(engine, members, start, sizes, _MOMENTUM), reach, region
+            )
         best, best_margin = points.copy(), np.full(len(points), np.inf)
         direction = np.zeros_like(points)
-        for size in np.geomspace(_FIRST_STEP, _LAST_STEP, steps).tolist():
+        for size in sizes.tolist():
             self._budget.meter.tick()
             values = step_values(self._goal.program, points)
             constraints = np.take_along_axis(_padded(values[-1]), members, axis=1)

@@ -235,7 +235,7 @@ class _Round:
     def _clip(self, asked: Objectives, found: Outcome, wanted: Array, failed: Array) -> Array:
         """By each row's sum, and by each of its constraints alone. Returns the rows left open."""
         made = [self._clips(asked, found, self._clause, wanted)]
-        if asked.elements.shape[1] > 1:
+        if asked.elements.shape[1] > 1 and wanted.any():
             row, place = np.nonzero(wanted[:, None] & (asked.elements >= 0))
             alone = asked.take(row)
             weights = np.eye(asked.elements.shape[1], dtype=found.bound.dtype)[place]

@@ -48,9 +48,9 @@ class Batch(NamedTuple):
         )
 
     def take(self, index: Array) -> "Batch":
-        return self.as_parents_of(self.cases.take(index), index)
+        return self._as_parents_of(self.cases.take(index), index)
 
-    def as_parents_of(self, cases: Cases, parent: Array) -> "Batch":
+    def _as_parents_of(self, cases: Cases, parent: Array) -> "Batch":
         """Cases that start from what their parents left. They open no clause anew."""
         is_open = self.cases.open
         row = (np.cumsum(is_open).reshape(is_open.shape) - 1)[parent][cases.open]
@@ -62,8 +62,20 @@ class Batch(NamedTuple):
             self.stakes[parent],
         )
 
-    def cut(self, case: Array, position: Array, sign: Array, point: Array) -> "Batch":
-        """With one more cut in each of these cases."""
+    def halved(self, goal: Goal, first_half: Array, position: Array, point: Array) -> "Batch":
+        each = np.arange(2 * len(position))
+        halves = self._as_parents_of(
+            self.cases.halved(goal, first_half, position, point), each // 2
+        )
+        halves = halves.cut(goal, each, position.repeat(2), 2 * (each % 2) - 1, point.repeat(2))
+        return halves._replace(depth=halves.depth + 1)
+
+    def cut(self, goal: Goal, case: Array, position: Array, sign: Array, point: Array) -> "Batch":
+        """With one more split in each of these cases. One on an input needs no multiplier."""
+        inner = goal.program.locate(position)[0] > 0
+        if not inner.any():
+            return self
+        case, position, sign, point = (column[inner] for column in (case, position, sign, point))
         used = np.count_nonzero(self.cuts.sign, axis=1)
         depth = max(used.max(initial=0), used[case].max(initial=-1) + 1)
         batch = self._with_depth(depth)

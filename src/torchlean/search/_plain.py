@@ -43,7 +43,10 @@ def _runs(bounds: BoundPass, asked: Objectives, in_cones: bool) -> Iterator[_Run
             yield _Run(view, index, replace(asked.take(index), elements=local.element[:, None]))
     else:
         for part in bounds.chunks(len(asked.box)):
-            yield _Run(bounds, np.arange(part.start, part.stop), asked.take(part))
+            view, elements = bounds.focused(asked.last, asked.elements[part])
+            yield _Run(
+                view, np.arange(part.start, part.stop), asked.take(part).but(elements=elements)
+            )
 
 
 def _blank(bounds: BoundPass, asked: Objectives) -> Outcome:

@@ -77,7 +77,7 @@ class Prover:
             batch = self._batch(cases)
             for case, *split in self.tree.ancestry(cases.nodes):
                 batch.depth[case] += 1
-                batch = self._cut(batch, case, *split)
+                batch = batch.cut(goal, case, *split)
             self.share -= float(np.exp2(-batch.depth).sum())
             for first in range(0, len(cases.nodes), self._strategy.batch):
                 part = np.arange(len(cases.nodes))[first : first + self._strategy.batch]
@@ -107,6 +107,8 @@ class Prover:
             self.share += found.share
             roots = roots.take(np.flatnonzero(is_left))
             stakes = found.left.stakes[np.argsort(found.left.cases.nodes)]
+            if batch.stakes.size and stakes.size:  # what was tightened seems to matter less
+                stakes = np.fmax(stakes, batch.stakes[is_left])
             batch = self._batch(roots)._replace(stakes=stakes)
         if self._strategy.below.inherits:
             self._inherited = found.inheritance
@@ -151,19 +153,9 @@ class Prover:
 
     def _halves(self, found: Expansion, index: Array) -> Batch:
         position, point, _ = found.splits.take(index)
-        parents = found.left.cases.take(index)
-        first = self.tree.split(parents.nodes, position, point)
-        cases = parents.halved(self._goal, first, position, point)
-        batch, each = found.left.as_parents_of(cases, index.repeat(2)), np.arange(2 * len(index))
-        batch = self._cut(batch, each, position.repeat(2), 2 * (each % 2) - 1, point.repeat(2))
-        return batch._replace(depth=batch.depth + 1)
-
-    def _cut(self, batch: Batch, case: Array, position: Array, sign: Array, point: Array) -> Batch:
-        """A split on an input needs no multiplier: the box is used as it is."""
-        inner = self._goal.program.locate(position)[0] > 0
-        if not inner.any():
-            return batch
-        return batch.cut(case[inner], position[inner], sign[inner], point[inner])
+        parents = found.left.take(index)
+        first = self.tree.split(parents.cases.nodes, position, point)
+        return parents.halved(self._goal, first, position, point)
 
     def _provable_at(self, points: Array, regions: Array) -> bool:
         """If a single point cannot be shown safe, no amount of splitting will help."""

@@ -4,18 +4,20 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from torchlean._memory import OutOfMemory
 from torchlean.checker._goal import Goal, grouped
 from torchlean.checker._judge import Judge
-from torchlean.relaxation._program import Arithmetic
+from torchlean.relaxation._program import Arithmetic, Program
 from torchlean.search._arithmetic import FAST, PRECISE
 from torchlean.search._attack import Attack, Leads
 from torchlean.search._compiled import lower_for_search
 from torchlean.search._confined_attack import attack_for
+from torchlean.search._equalities import equalities
 from torchlean.search._prover import Prover
+from torchlean.search._smoothed_attack import Smoothed, before_squashing, has_jumps
 from torchlean.search._strategy import strategies
 from torchlean.search._tree import Layout, lay_out
 
@@ -110,10 +112,23 @@ class Solver:
         self._budget.meter.tick()
         goal = self._goal(group, FAST)
         provers = [Prover(goal, way, self._budget) for way in strategies(goal, self._budget)]
-        attacked = self._attack and any(r.crossed_input() is None for r in goal.regions)
-        task = _Task(group, goal, provers, attack_for(goal, self._budget) if attacked else None)
+        task = _Task(group, goal, provers, self._attack_on(goal))
         self._tasks.append(task)
         self._attack_if_due(task)
+
+    def _attack_on(self, goal: Goal) -> Attack | None:
+        if not self._attack or all(region.crossed_input() is not None for region in goal.regions):
+            return None
+        if self._scores is not None:
+            goal = Goal(self._scores, *goal.regions)
+        if has_jumps(goal.program) and not goal.entry and not equalities(goal.constraints):
+            return Smoothed(goal, self._budget)
+        return attack_for(goal, self._budget)
+
+    @cached_property
+    def _scores(self) -> Program | None:
+        graph = before_squashing(self._judge.graph, self._judge.prop._regions)
+        return graph and lower_for_search(graph, "real")
 
     def _prove(self, precise: bool) -> None:
         """Take the tasks in turn, until each has a tree for the checker."""
@@ -153,15 +168,16 @@ class Solver:
             self._consider(task, leads, whatever_its_margin=prover.stuck)
 
     def _attack_if_due(self, task: _Task) -> None:
-        while (
-            task.attack is not None and task.attack_seconds <= _ATTACK_SHARE * task.proving_seconds
-        ):
-            if task.leader().finished:
+        while task.attack is not None and not task.leader().finished:
+            head_start = task.attack.head_start * len(task.regions) / len(self._judge.prop._regions)
+            if task.attack_seconds > max(head_start, _ATTACK_SHARE * task.proving_seconds):
                 return
             started = time.monotonic()
             self._consider(task, task.attack.next_round(task.leader().open_clauses))
             # A coarse clock must not read as no time spent.
             task.attack_seconds += max(time.monotonic() - started, 1e-3)
+            if self._budget.deadline.elapsed > self._give_up_at:
+                raise _Stop
 
     def _consider(self, task: _Task, leads: Leads, whatever_its_margin: bool = False) -> None:
         """Have the best point replayed, if it seems to be a witness."""

@@ -16,6 +16,9 @@ from torchlean.relaxation._relu import ReluRule
 FEW_INPUTS = 24  # splitting inputs comes first up to here,
 _SOME_INPUTS = 100  # and gets a share of the time up to here
 _FEW_TERMS = 8
+_FEW_TIGHTENED = 400
+_WIDE = 10_000  # elements
+_COSTLY = 2e9  # neurons × elements
 _FORWARD_FROM = 20_000  # neurons
 _RETIGHTENING_ELEMENTS = 16_000_000  # of one case's blame table, which is quadratic in the neurons
 
@@ -120,41 +123,45 @@ def _on_inputs(goal: Goal, budget: Budget) -> Strategy:
 
 def _on_neurons(goal: Goal, budget: Budget) -> Strategy:
     """Tightening again after each split pays many times over, where it can be afforded."""
-    in_cone = bool(goal.program.local)
-    quick = Effort(20, backward=True, in_cone=in_cone, keeps_stakes=True)
-    thorough = replace(
-        quick,
-        clause_iterations=40,
-        side_iterations=10,
-        most_tightened=0,
-        least_gain=0.0,
-    )
-    size, table = batch_size(goal, budget), _neurons(goal) ** 2
+    program, neurons, size = goal.program, _neurons(goal), batch_size(goal, budget)
+    inherits = _is_piecewise_linear(program) or program.width > _WIDE
     room = min(_RETIGHTENING_ELEMENTS, budget.plan.room / (64 * budget.plan.workers))
-    if table > room or bool(goal.program.local):
-        part = True
-        return Strategy(
-            (quick, replace(thorough, part_clauses=part)),
-            Effort(
-                20,
-                inherits=_is_piecewise_linear(goal.program),
-                part_clauses=part,
-            ),
-            size,
-        )
+    if neurons**2 > room or bool(program.local):
+        root = tuple(replace(effort, part_clauses=True) for effort in _at_a_large_root(goal))
+        return Strategy(root, Effort(10, inherits=inherits, part_clauses=True), size)
     # On a small network, iterations are cheaper than the cases that they save.
+    iterations = min(100, max(20, 4000 // neurons))
     below = Effort(
-        min(100, max(20, 4000 // _neurons(goal))),
-        side_iterations=5,
+        iterations,
+        inherits=inherits,
+        side_iterations=6,
+        least_gain=0.002,
         blame=True,
-        inherits=_is_piecewise_linear(goal.program),
         most_tightened=0,
-        keeps_stakes=0 > 0,
-        least_gain=0.0,
-        part_clauses=False,
+        keeps_stakes=False,
     )
-    return Strategy(
-        (quick, replace(thorough, blame=True)),
-        below,
-        min(size, max(2, int(room / 4 / table))),
+    thorough = Effort(40, backward=True, side_iterations=10, blame=True)
+    size = min(size, max(2, int(room / 4 / neurons**2)))
+    return Strategy((Effort(20, backward=True), thorough), below, size)
+
+
+def _at_a_large_root(goal: Goal) -> list[Effort]:
+    """The cheapest first. Each finds the elements that the next should attend to."""
+    program, neurons = goal.program, _neurons(goal)
+    every = Effort(20, backward=True, in_cone=bool(program.local), keeps_stakes=True)
+    thorough = replace(every, clause_iterations=40, side_iterations=10, least_gain=0.002)
+    ladder = [every, replace(thorough, most_tightened=_FEW_TIGHTENED)]
+    if neurons * program.width < _COSTLY:
+        return [*ladder, replace(thorough, most_tightened=8 * _FEW_TIGHTENED)]
+    few = Effort(40, side_iterations=1, most_tightened=_FEW_TIGHTENED, keeps_stakes=True)
+    cheap = [Effort(10, keeps_stakes=True), few]
+    # Only small cones make it possible to tighten everything.
+    in_cones = sum(
+        program.steps[step].size for step in program.local.intersection(program.splittable)
+    )
+    has_cones = 2 * in_cones > neurons and _is_piecewise_linear(program)
+    return (
+        [*cheap, *ladder]
+        if has_cones
+        else [*cheap, replace(few, most_tightened=4 * _FEW_TIGHTENED)]
     )

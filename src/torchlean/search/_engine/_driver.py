@@ -18,6 +18,7 @@ from torchlean.search._columns import score_columns
 from torchlean.search._engine import _machine_code
 from torchlean.search._engine._ascent import optimise
 from torchlean.search._engine._circuit import Unsupported, circuit_of
+from torchlean.search._engine._descent import descend
 from torchlean.search._engine._language import LANES, vectors
 from torchlean.search._engine._machine_code import Record
 from torchlean.search._engine._records import (
@@ -41,7 +42,7 @@ _THREADED_FROM = 10**7  # rows × iterations × elements
 
 @cache
 def kernels() -> dict[str, Callable[..., int]]:
-    entries = [optimise]
+    entries: list[Callable[..., int]] = [optimise, descend]
     return {f.__name__: code for f, code in zip(entries, _machine_code.load(entries), strict=True)}
 
 

@@ -1,11 +1,13 @@
 """From kernels in Python to LLVM's assembly language."""
 
 import ast
+import builtins
 import dataclasses
 import inspect
 import itertools
 import operator
 import struct
+from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -362,7 +364,7 @@ class _Frame:
         code = self._code
         match node:
             case ast.Name(name):
-                return (self._globals["__builtins__"] | self._globals | self._names)[name]
+                return ChainMap(self._names, self._globals, vars(builtins))[name]
             case ast.Attribute(owner, name):
                 record = self._value(owner)
                 if not isinstance(record, _Value):
