@@ -82,8 +82,12 @@ class _Round:
     ) -> None:
         self._goal, self._effort, self._batch = goal, effort, batch
         self._flags = effort.flags(inherited is not None)
+        self._from_cuts = inherited is not None and not effort.side_iterations
+        boxes = batch.cases.boxes
+        if inherited is not None and self._from_cuts:
+            boxes = batch.boxes_within(goal.program, inherited)
         self._bounds = BoundPass(
-            goal.program, batch.cases.boxes, budget, forward=effort.forward, inherited=inherited
+            goal.program, boxes, budget, forward=effort.forward, inherited=inherited
         )
         self._is_root = len(batch.depth) == 1 and not batch.depth[0]
         self._optimise = Optimiser(self._bounds, budget.plan.threads if self._is_root else 1)
@@ -157,6 +161,8 @@ class _Round:
         Most nodes hand down only what they were given, so that the checker can pass over them.
         """
         batch, boxes, period = self._batch, self._bounds.boxes(), self._effort.checked_every
+        if self._from_cuts:
+            boxes = Boxes(boxes.count, {0: boxes.bounds[0]})
         is_idle = (batch.depth % period != 0) & (still_open == batch.cases.open).all(1)
         is_idle[claims.node] = False
         if is_idle.any():

@@ -12,8 +12,13 @@ from torchlean._meter import reserve
 from torchlean._types import Array
 from torchlean.checker._goal import Goal
 from torchlean.checker._replay import Cases
+from torchlean.relaxation._boxes import Boxes, Sides, narrowed
+from torchlean.relaxation._pass import Inheritance
+from torchlean.relaxation._program import Program
 from torchlean.search._columns import slope_columns
 from torchlean.search._objectives import Cuts, Memory
+
+_NOWHERE = -3  # a position that narrows nothing
 
 
 class Batch(NamedTuple):
@@ -63,12 +68,24 @@ class Batch(NamedTuple):
         )
 
     def halved(self, goal: Goal, first_half: Array, position: Array, point: Array) -> "Batch":
-        each = np.arange(2 * len(position))
-        halves = self._as_parents_of(
-            self.cases.halved(goal, first_half, position, point), each // 2
-        )
+        each, step = np.arange(2 * len(position)), goal.program.locate(position)[0]
+        is_held = np.isin(step, [-1, *self.cases.boxes.bounds])
+        cases = self.cases.halved(goal, first_half, np.where(is_held, position, _NOWHERE), point)
+        halves = self._as_parents_of(cases, each // 2)
         halves = halves.cut(goal, each, position.repeat(2), 2 * (each % 2) - 1, point.repeat(2))
         return halves._replace(depth=halves.depth + 1)
+
+    def boxes_within(self, program: Program, root: Inheritance) -> Boxes:
+        """Where only splits narrow the root's intervals, the cuts are a far smaller record."""
+        count, bounds = len(self.depth), {0: self.cases.boxes.bounds[0]}
+        case, cut = np.nonzero(self.cuts.sign)
+        position, sign, point = (table[case, cut] for table in self.cuts)
+        steps, elements = program.locate(position)
+        for step in np.unique(steps).tolist():
+            here = steps == step
+            sides = Sides(case[here], elements[here], sign[here] < 0)
+            bounds[step] = narrowed(root.bounds[step], count, sides, point[here])
+        return Boxes(count, bounds)
 
     def cut(self, goal: Goal, case: Array, position: Array, sign: Array, point: Array) -> "Batch":
         """With one more split in each of these cases. One on an input needs no multiplier."""
