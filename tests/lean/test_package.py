@@ -41,7 +41,7 @@ SHRUNK = {
     "a product or a function": ("Link", "f.relative.abs *↑", "half * f.relative.abs *↑", "Link"),
     "an op of several steps": ("Link", "error).high", "error).high * half", "Link"),
     "an enclosure": ("Curve", "size⟩ + band.absolute", "size⟩", "Curve"),
-    "a plane": ("Plane", "slack +↑ -offset", "-offset", "Plane"),
+    "a plane": ("Plane", "slack +↑ -offset", "half * slack +↑ -offset", "Plane"),
     "a step": ("Stairs", "nearest => ⟨-half, half⟩", "nearest => ⟨zero, half⟩", "Stairs"),
     "a ball": ("Ball", "(price *↑ radius)", "(price *↑ radius * half)", "Ball"),
     "its own rounding": ("Combination", "(s.mass *↑ epsilon)", "zero", "Combination"),
