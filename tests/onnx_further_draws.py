@@ -119,7 +119,11 @@ def rotary(d):
 
 def subgraph(nodes, inputs, outputs):
     values = (
-        [helper.make_tensor_value_info(*item, None) for item in side] for side in (inputs, outputs)
+        [
+            helper.make_tensor_value_info(name, kind, None if kind == FLOAT else [])
+            for name, kind in side
+        ]
+        for side in (inputs, outputs)
     )
     return helper.make_graph(nodes, "inner", *values)
 

@@ -95,8 +95,8 @@ OP_CASES = {
     },
     "logsumexp": Case(op("logsumexp", axes=(1,)), lambda a: a.logsumexp(1, True), (WIDE,)),
     "bfloat16": Case(
-        lambda a: a._op("round_to_bfloat16").detach() * a,
-        lambda a: a.bfloat16().float().detach() * a,
+        lambda a: a.to("float32")._op("round_to_bfloat16").detach().to(a.dtype) * a,
+        lambda a: a.float().bfloat16().to(a.dtype).detach() * a,
         (WIDE,),
     ),
     "quantisers": Case(through_codes, lambda a: fake_quantized(a.detach()) * a, (WIDE,)),

@@ -10,6 +10,8 @@ MAX_RANK = 32
 MAX_SIZE = 2**31 - 1
 MAX_NODES = 1_000_000
 MAX_TIME_STEPS = 10_000
+MAX_PATCH_ENDS = 10**8
+MAX_QUESTIONED_OUTPUTS, MAX_COMPARED_CLASSES, MAX_REACH_STEPS = 1024, 128, 10_000
 MAX_RESIZED = 2**16
 MAX_DERIVED_ELEMENTS = 2**27
 """Of constants that reading an ONNX file computes, beyond a few copies of those that it stores."""

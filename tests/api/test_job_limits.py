@@ -42,12 +42,12 @@ def slow_to_read(request, empty_folder):
     chain = [node("Relu", f"x{at or ''}", f"x{at + 1}") for at in range(500)]
     choices = [f"(or (<= Y_0 {k}) (>= Y_0 {k + 1}))" for k in range(10)]
     if request.param == "many nodes":
-        write("m.onnx", model([*chain, node("Celu", "x500")], (1,)))
+        write("m.onnx", model([*chain, node("Unheard", "x500")], (1,)))
         write("p.vnnlib", vnnlib([0], [1], 1))
     else:
         write("m.onnx", model([node("Relu", "x")], (2,)))
         write("p.vnnlib", vnnlib([0], [1], 1, *choices))
-    with pytest.raises(tl.InputError, match=r"Celu|does not fit"):
+    with pytest.raises(tl.InputError, match=r"Unheard|does not fit"):
         tl.verify("m.onnx", "p.vnnlib")
 
 

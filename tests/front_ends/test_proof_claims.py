@@ -102,6 +102,7 @@ def test_v_falls_along_paths_in_an_established_level_set(seeds):
         (lambda t: 1 - t + 3 * (t - 0.5).sign(), "a jump"),
         (lambda t: -1 - t + 3.0 * (t > 0.5), "a jump"),
         (lambda t: -1 - t + 3 * t.detach(), "detach"),
+        (lambda t: (2 * t).to("int64") - t - 1, "a jump"),
         (lambda t: -1 - t + 3.0 * (t - 0.5).relu().to(bool), "a jump"),
         (lambda t: -1 - t + 3 * tl.grad(lambda s: (s - 0.5).relu().sum())(t), "a jump"),
     ],
@@ -110,11 +111,6 @@ def test_a_curve_that_rises_unseen_by_its_derivative_is_no_corridor(lower, cause
     proof = proofs.corridor("0*u", lower, lambda t: 10 + t, (0, 1), 0)
     assert (proof.established, proof.certificate) == (False, None)
     assert cause in proof.reason
-
-
-def test_a_cast_to_integers_is_refused_by_name():
-    with pytest.raises(tl.InputError, match="cast"):
-        proofs.corridor("0*u", lambda t: (2 * t).to("int64") - t - 1, lambda t: 9 + t, (0, 1), 0)
 
 
 @pytest.mark.parametrize(

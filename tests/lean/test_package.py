@@ -6,7 +6,6 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-import gmpy2
 import numpy as np
 import pytest
 
@@ -14,6 +13,8 @@ from torchlean.floats import _basic
 from torchlean.floats._rounding import BINARY32
 from torchlean.floats._samples import operands
 from torchlean.lean._executable import sources
+
+gmpy2 = pytest.importorskip("gmpy2")
 
 ROOT = Path(__file__).parents[2]
 

@@ -345,12 +345,7 @@ GEMM = {"beta": 1.0, "transpose_a": False, "transpose_b": False}
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: x % 2, "through remainder"),
-        (lambda x: x**x, "one constant exponent"),
-        (lambda x: nn.conv(x[None], x[None]), "computed weights"),
         (lambda x: x._op("gemm", x, alpha=2.0, **GEMM), "alpha = 1"),
-        (lambda x: x.to("float64").to("float32"), "only float32"),
-        (lambda x: x.gather(1, x.argmax(1, True)), "only float32"),
         (lambda x: x + np.inf, "infinite"),
     ],
 )

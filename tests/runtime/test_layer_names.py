@@ -9,7 +9,7 @@ from torchlean import nn
 
 class Tower(nn.Module):
     def forward(self, x):
-        return x**x
+        return x._op("gemm", x.T @ x, alpha=2.0, beta=1.0, transpose_a=False, transpose_b=False)
 
 
 def test_bounds_and_errors_name_the_layer():
@@ -20,5 +20,5 @@ def test_bounds_and_errors_name_the_layer():
         "0.1/relu",
         "1/tanh",
     ]
-    with pytest.raises(tl.InputError, match="node '1/pow'"):
+    with pytest.raises(tl.InputError, match="node '1/gemm'"):
         tl.certify(nn.Sequential(inner, Tower()), np.ones((1, 2)), [0], 0.1)

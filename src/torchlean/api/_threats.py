@@ -12,6 +12,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from torchlean._errors import InputError
+from torchlean._limits import MAX_PATCH_ENDS
 from torchlean._meter import ticking
 from torchlean._types import Array, Shape
 from torchlean.api._made_graphs import require_bounded
@@ -26,7 +27,6 @@ Size: TypeAlias = Any
 """A Fraction; for "linf" also an array of them, and for a function the two ends of a box."""
 
 _CHANNEL_COUNTS = (1, 3, 4)
-_MOST_PATCH_ENDS = 10**8
 _MOST_SHOWN = 12
 _FEW_BOXES = 128  # stored certificates depend on it
 
@@ -208,10 +208,10 @@ class Patch(_OfPixels):
         centre, image = exact("x", x), self._image
         height, width = (min(int(eps), side) for side in image.shape[:2])
         places = (image.shape[0] - height + 1, image.shape[1] - width + 1) if eps else (1, 1)
-        if math.prod(places) * centre.size > _MOST_PATCH_ENDS:
+        if math.prod(places) * centre.size > MAX_PATCH_ENDS:
             raise InputError(
                 f"a patch has {math.prod(places):,} positions in {centre.size:,} elements; "
-                f"their product may be {_MOST_PATCH_ENDS:,} at most"
+                f"their product may be {MAX_PATCH_ENDS:,} at most"
             )
         squares = (image[i : i + height, j : j + width] for i, j in np.ndindex(places))
         return self._boxes(centre, squares)

@@ -84,7 +84,8 @@ class _Explicit(TorchFunctionMode):
             (x,) = args
             return x * self._mask(partial(_drawn, func, tuple(x.shape), x.dtype, kwargs["p"]))
         if func is functional.batch_norm and kwargs["training"] and args[1] is not None:
-            _track(*args, kwargs["momentum"])
+            x, mean, variance = args
+            _track(x, mean, variance, kwargs["momentum"])
             return func(args[0], None, None, **kwargs | {"momentum": 0.0})
         return func(*args, **kwargs)
 

@@ -10,6 +10,7 @@ import numpy as np
 import torchlean as tl
 from torchlean._defaults import TIMEOUT_SECONDS
 from torchlean._errors import located
+from torchlean._limits import MAX_COMPARED_CLASSES
 from torchlean._types import Array, Semantics
 from torchlean.api._arguments import Model
 from torchlean.ir._property import Clause
@@ -19,7 +20,6 @@ from torchlean.proofs._proof import Box, Proof, at_most, concluded, number, text
 from torchlean.proofs._subject import Asking, Subject, finished
 from torchlean.views._view import BLUE, GREEN, ORANGE, Picture
 
-_MOST_CLASSES = 128
 _MOST_DRAWN = 50
 
 
@@ -132,9 +132,10 @@ def _apart(count: int, limit: Fraction) -> list[Clause]:
 
 def _other_top(count: int) -> list[Clause]:
     """Class i is the first model's top, and in the second some j comes before it."""
-    if not 2 <= count <= _MOST_CLASSES:
+    if not 2 <= count <= MAX_COMPARED_CLASSES:
         raise tl.InputError(
-            f"a top class needs from 2 to {_MOST_CLASSES} outputs, and there are {count}; give atol"
+            f"a top class needs from 2 to {MAX_COMPARED_CLASSES} outputs, "
+            f"and there are {count}; give atol"
         )
 
     def beats(winner: int, loser: int) -> Any:

@@ -17,6 +17,7 @@ import torchlean as tl
 from torchlean._allowed import POSITIVE_COUNT
 from torchlean._budget import Budget
 from torchlean._defaults import TIMEOUT_SECONDS
+from torchlean._limits import MAX_REACH_STEPS
 from torchlean._meter import LIMITS
 from torchlean._types import Array, Semantics
 from torchlean.api._arguments import Model
@@ -31,7 +32,6 @@ from torchlean.views._view import BLUE, GREEN, ORANGE, Picture
 
 _SAMPLES = 1024
 _SHORTEST_RUN = 8
-_MOST_STEPS = 10_000
 _PADDING = 0.04  # of a box's width, on each side, at first
 _FLOOR = 0.1  # of the first box's width: a box is padded as if it had so much at least
 _WRAPPING = 1.5  # times the width of the sampled states: more, and the runs are made longer
@@ -57,8 +57,8 @@ def reach(
     start from which a state leaves `safe`. `step` may also be a function of a tensor.
     """
     POSITIVE_COUNT.require("steps", steps)
-    if steps > _MOST_STEPS:
-        raise tl.InputError(f"steps may be {_MOST_STEPS:,} at most, not {steps:,}")
+    if steps > MAX_REACH_STEPS:
+        raise tl.InputError(f"steps may be {MAX_REACH_STEPS:,} at most, not {steps:,}")
     asking, subject = Asking(semantics, timeout, workers), Subject(step, lower, upper, example)
     if subject.outputs != subject.size:
         raise tl.InputError(f"step takes {subject.size} numbers, but gives {subject.outputs}")

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import torchlean as tl
+from torchlean._limits import MAX_QUESTIONED_OUTPUTS
 from torchlean._types import Array, Semantics
 from torchlean.api._arguments import Model, given_graph, make_budget, naming, require_choice
 from torchlean.api._bounds import hull, of_each, require_shape, shapes_for
@@ -28,7 +29,7 @@ from torchlean.proofs._probe import Probe
 from torchlean.proofs._proof import Box, box_text
 
 _MOST_SPELLED = 8  # axes of a box, in a claim's words
-_FEW_OUTPUTS, _MOST_OUTPUTS = 32, 1024
+_FEW_OUTPUTS = 32
 
 
 class Subject:
@@ -89,9 +90,11 @@ class Subject:
         return f"in the box of {self.size:,} inputs" if is_long else f"in {box_text(self.box)}"
 
     def require_few_outputs(self) -> None:
-        if self.outputs > _MOST_OUTPUTS:
+        if self.outputs > MAX_QUESTIONED_OUTPUTS:
             found = f"the model has {self.outputs:,} outputs"
-            raise tl.InputError(f"{found}, and this question takes {_MOST_OUTPUTS:,} at most")
+            raise tl.InputError(
+                f"{found}, and this question takes {MAX_QUESTIONED_OUTPUTS:,} at most"
+            )
 
     def axes(self, name: str, chosen: Any) -> list[int]:
         """Of a user's numbers of inputs, which may count from the end."""

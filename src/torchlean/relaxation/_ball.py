@@ -26,7 +26,8 @@ _NEWTON_STEPS = 3
 
 
 def confined(program: Program, ball: Ball) -> Program:
-    rule = {"l2": InL2Ball, "l1": InL1Ball, "pixels": FewPixels}[ball.norm](ball, program)
+    rules: dict[str, type[InBall]] = {"l2": InL2Ball, "l1": InL1Ball, "pixels": FewPixels}
+    rule = rules[ball.norm](ball, program)
     wiring = Rewiring(program)
     wiring.copy(program.steps[0])
     wiring.add(Step(rule, (0,), program.steps[0].shape))

@@ -94,10 +94,15 @@ class Batch(NamedTuple):
             return self
         case, position, sign, point = (column[inner] for column in (case, position, sign, point))
         used = np.count_nonzero(self.cuts.sign, axis=1)
-        depth = max(used.max(initial=0), used[case].max(initial=-1) + 1)
-        batch = self._with_depth(depth)
+        batch = self._with_depth(used.max() + 1)
+        # One that moves the same end again takes the place, and the multiplier, of the first.
+        known = batch.cuts.take(case)
+        is_same = (known.position == position[:, None]) & (known.sign == sign[:, None])
+        place = (is_same | (known.sign == 0)).argmax(1)
+        earlier = np.where(is_same.any(1), known.point[np.arange(len(case)), place], point)
+        point = sign * np.maximum(sign * point, sign * earlier)
         for table, values in zip(batch.cuts, (position, sign, point), strict=True):
-            table[case, used[case]] = values
+            table[case, place] = values
         return batch
 
     def _with_depth(self, depth: int) -> "Batch":

@@ -61,4 +61,5 @@ def _pulled_in(rule: InBall, move: Array, centre: Array) -> Array:
     length = np.linalg.norm(move, 2 if isinstance(rule, InL2Ball) else 1, 1, keepdims=True)
     move = move * np.fmin(1, _INSIDE * rule.radius / (length + np.finfo(move.dtype).tiny))
     point = centre + move
-    return np.where(np.abs(point - centre) > np.abs(move), np.nextafter(point, centre), point)
+    is_over = np.abs(point - centre) > np.abs(move)
+    return np.asarray(np.where(is_over, np.nextafter(point, centre), point))

@@ -86,7 +86,7 @@ class Smoothed(Attack):
         goal, each = self._goal, np.arange(len(points))
         members, region = goal.members[clause], goal.owner[clause]
         reach = (self._upper - self._lower)[region]
-        blur = np.exp(self._random.uniform(*np.log(_BLURS), (len(points), 1))).astype(points.dtype)
+        blur = self._random.choice(np.geomspace(*_BLURS, dtype=points.dtype), (len(points), 1))
         best, least, nearest = points.copy(), np.full(len(points), np.inf), clause.copy()
         direction = np.zeros_like(points)
         for size in np.geomspace(_FIRST_STEP, _LAST_STEP, _STEPS).tolist():
@@ -106,8 +106,6 @@ class Smoothed(Attack):
             direction = _MOMENTUM * direction + slope / scale
             points = self._clip(points - size * reach * np.sign(direction), region)
         order = np.argsort(least)
-        if 0:
-            print(least.round(), blur.ravel().round(2), flush=True)
         return Leads(best[order], nearest[order], least[order], reach[order])
 
 

@@ -128,7 +128,7 @@ class Solver:
     @cached_property
     def _scores(self) -> Program | None:
         graph = before_squashing(self._judge.graph, self._judge.prop._regions)
-        return graph and lower_for_search(graph, "real")
+        return None if graph is None else lower_for_search(graph, "real")
 
     def _prove(self, precise: bool) -> None:
         """Take the tasks in turn, until each has a tree for the checker."""
