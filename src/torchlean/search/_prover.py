@@ -160,6 +160,8 @@ class Prover:
     def _provable_at(self, points: Array, regions: Array) -> bool:
         """If a single point cannot be shown safe, no amount of splitting will help."""
         goal = self._goal
+        if not any(effort.backward for effort in self._strategy.root):
+            return True  # even at a point, tightening all is too much
         is_open = np.zeros((len(points), len(goal.owner)), bool)
         is_open[:, self.open_clauses] = goal.owner[self.open_clauses] == regions[:, None]
         boxes = Boxes(len(points), {0: Interval(points, points)})
