@@ -11,7 +11,7 @@ from torchlean._budget import Budget
 from torchlean.checker._goal import Goal
 from torchlean.relaxation import _maps
 from torchlean.search import _attack
-from torchlean.search._engine import _driver
+from torchlean.search._engine import _driver, _machine_code
 from torchlean.search._engine._driver import Runner, engine_for
 from torchlean.search._objectives import Scoring
 from torchlean.search._plain import confirm, optimise_plainly
@@ -185,6 +185,14 @@ def test_threads_and_short_calls_change_nothing(monkeypatch):
     parts = natively(bounds, asked, threads=3)
     for one, other in zip((*whole[:-1], *whole.slopes), (*parts[:-1], *parts.slopes), strict=True):
         np.testing.assert_array_equal(one, other)
+
+
+def test_a_user_without_a_home_has_no_stored_code(monkeypatch):
+    def homeless(_):
+        raise RuntimeError("Could not determine home directory.")
+
+    monkeypatch.setattr("torchlean.backends._generated._cache.cache_folder", homeless)
+    assert not _machine_code.is_stored()
 
 
 def test_a_rule_that_it_does_not_know_is_left_to_the_plain_pass():

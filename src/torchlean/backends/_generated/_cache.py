@@ -14,6 +14,12 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
+def is_cached(key: str) -> bool:
+    with suppress(OSError, RuntimeError):
+        return (cache_folder(_FORMAT) / key).exists()
+    return False
+
+
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """`key` is the fingerprint of all that the code depends on."""
     with suppress(OSError, RuntimeError):

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from torchlean._files import cache_folder
 from torchlean._llvm import address_of, link_all, optimized, target
 from torchlean._types import Array
-from torchlean.backends._generated._cache import _FORMAT, cached, fingerprint
+from torchlean.backends._generated._cache import cached, fingerprint, is_cached
 
 _DTYPES = {
     "i8*": np.uint8,
@@ -26,7 +25,8 @@ _DTYPES = {
 @cache
 def cache_key() -> str:
     folder = Path(__file__).parent
-    sources = [*sorted(folder.glob("*.py")), folder.parent / "_schedule.py"]
+    constants = (folder.parent / name for name in ("_objectives.py", "_schedule.py"))
+    sources = [*sorted(folder.glob("*.py")), *constants]
     return fingerprint(target(), *(source.read_bytes() for source in sources))
 
 
@@ -46,7 +46,7 @@ def linked(entries: list[Callable[..., Any]], code: bytes) -> list[Callable[...,
 
 
 def is_stored() -> bool:
-    return (cache_folder(_FORMAT) / cache_key()).exists()
+    return is_cached(cache_key())
 
 
 def load(entries: list[Callable[..., Any]]) -> list[Callable[..., int]]:
