@@ -1,6 +1,5 @@
 """How many processes, and how large a batch, fit a job's memory. It goes by estimates."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -27,11 +26,6 @@ class MemoryPlan:
     @property
     def workers(self) -> int:
         return self.processes + self.borrowed
-
-    @property
-    def threads(self) -> int:
-        """For machine code, while the other processes have nothing to do."""
-        return min(self.processes, os.cpu_count() or 1)
 
     @property
     def room(self) -> float:

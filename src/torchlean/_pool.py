@@ -100,6 +100,11 @@ class WorkerPool:
             for helper in [*workers, *self._borrowed]:
                 helper.stop()
 
+    @property
+    def threads(self) -> int:
+        """For work that lets go of the interpreter, while the other processes have none."""
+        return min(self._plan.processes, available_cores())
+
     def portion(self, waiting: int, most: int) -> int:
         """How many of the waiting items to hand one worker, so that the others get some too."""
         return min(most, max(1, most // _MOST_PORTIONS, -(-waiting // self._plan.workers)))

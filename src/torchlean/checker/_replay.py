@@ -288,8 +288,8 @@ def _refute(goal: Goal, bounds: BoundPass, cases: Cases, said: Excerpt) -> tuple
     for listed in _in_chunks(bounds, said.claims, said.claims.kind >= REFUTATION):
         box, clause = listed.node, goal.first_clause[region[listed.node]] + listed.target
         weights = read_weights(listed, goal.clauses[region[box]], goal.members.shape[1])
-        # Where a clause is met, no sum of its constraints with weights ≥ 0 is positive.
         hints = read_hints(listed, goal.program)
+        # Where a clause is met, no sum of its constraints with weights ≥ 0 is positive.
         found = bounds.combination(goal.last, box, goal.members[clause], weights, hints)
         holds = found.bound > 0
         still_open[box[holds], clause[holds]] = False

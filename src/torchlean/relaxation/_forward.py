@@ -46,17 +46,13 @@ class ForwardBounds:
         box = Interval(*(np.broadcast_to(end, (count, end.shape[1])) for end in box))
         free, radius = free_inputs(box), (box.upper - box.lower) / 2
         symbols = min(free.sum(1).max(), MOST_SYMBOLS)
-        self.inputs = np.argsort(-radius * free, kind="stable")[:, :symbols]
-        """(boxes, symbols): the input of each."""
-        is_symbol = (self.inputs[:, :, None] == np.arange(free.shape[1])) & free[:, None]
+        widest = np.argsort(-radius * free, kind="stable")[:, :symbols]
+        is_symbol = (widest[:, :, None] == np.arange(free.shape[1])) & free[:, None]
         self._shape = count, 1 + symbols
         form = self._constant(box)
         form.centre[:, 1:] = is_symbol * radius[:, None]
         form.radius[:, 0] *= ~is_symbol.any(1)
         self._forms[0] = self._widened(form, 0.0)
-
-    def __getitem__(self, index: int) -> Form:
-        return self._forms[index]
 
     def advance(self, index: int, tables: Tables, slack: Array, bounds: Interval) -> Interval:
         """Find the form of the next step, whose `bounds` are known, and what it says of those."""

@@ -76,11 +76,11 @@ class BoundPass:
         """Boxes in which no step so far can overflow. Nothing is concluded in the others."""
         self.empty = np.zeros(boxes.count, bool)
         """Boxes that no run passes through."""
-        self.forms = None
+        self._forms = None
         if forward and inherited is None:
             from torchlean.relaxation._forward import ForwardBounds
 
-            self.forms = ForwardBounds(program, boxes.bounds[0], boxes.count)
+            self._forms = ForwardBounds(program, boxes.bounds[0], boxes.count)
 
     def sweep(self) -> Iterator[int]:
         """Enclose each step in turn, pausing at each nonlinearity's argument for tightening."""
@@ -103,8 +103,8 @@ class BoundPass:
             else:
                 bounds = inherited.bounds[index]
                 slack = inherited.slack[index] if step.rule.is_steady else self._enclosed(step)[1]
-            if self.forms is not None:
-                bounds = self.forms.advance(index, tables, slack, bounds)
+            if self._forms is not None:
+                bounds = self._forms.advance(index, tables, slack, bounds)
         if not self.finite.all():
             valid = self.finite[:, None]
             bounds = Interval(
@@ -208,7 +208,7 @@ class BoundPass:
     def for_each(self, work: Callable[[Task], None], tasks: Iterable[Task], rows: int) -> None:
         """A single box leaves the other cores free, and long calls to NumPy can use them."""
         is_long = self.count == 1 and rows * self.program.width > _THREADED_FROM
-        in_threads(work, tasks, self.budget.plan.threads if is_long else 1)
+        in_threads(work, tasks, self.budget.pool.threads if is_long else 1)
 
     def portions(self, index: int, sides: Sides) -> Iterator[tuple["BoundPass", Array, Sides]]:
         """Runs of sides to bound together: a pass to do it in, their indices, and they in it."""

@@ -103,12 +103,15 @@ class Program:
     def width(self) -> int:
         return sum(step.size for step in self.steps)
 
+    @cached_property
+    def weights(self) -> int:
+        affine = (step.rule for step in self.steps if isinstance(step.rule, Affine))
+        return sum(part.weights.size for rule in affine for part in rule.parts)
+
     @property
     def nbytes(self) -> int:
         """About, once its weights' magnitudes and patterns have been made."""
-        affine = (step.rule for step in self.steps if isinstance(step.rule, Affine))
-        weights = sum(part.weights.size for rule in affine for part in rule.parts)
-        return (3 * weights + STEP_BYTES // 8 * self.width) * self.dtype.itemsize
+        return (3 * self.weights + STEP_BYTES // 8 * self.width) * self.dtype.itemsize
 
     @cached_property
     def allowance(self) -> float:

@@ -32,7 +32,6 @@ from torchlean.search._optimiser import Optimiser
 from torchlean.search._strategy import Effort
 from torchlean.search._tighten import (
     Blame,
-    forward_blame,
     input_spread,
     sides_of,
     tighten_by_ascent,
@@ -90,7 +89,7 @@ class _Round:
             goal.program, boxes, budget, forward=effort.forward, inherited=inherited
         )
         self._is_root = len(batch.depth) == 1 and not batch.depth[0]
-        self._optimise = Optimiser(self._bounds, budget.plan.threads if self._is_root else 1)
+        self._optimise = Optimiser(self._bounds, budget.pool.threads if self._is_root else 1)
         self._box, self._clause = np.nonzero(batch.cases.open)
         self._is_clipped = np.zeros(len(batch.depth), bool)
         self._claims: list[Claims] = []
@@ -119,16 +118,15 @@ class _Round:
         worst = self._worst_rows(bound, failed)
         scores = self._scores(asked, found)
         splits = self._choose_splits(found, scores, worst, failed)
-        points = self._minimisers(found, worst[:_LEADS])
+        leading = worst[:_LEADS]
+        points = self._minimisers(found, leading)
         if not effort.split_inputs and not splits.possible.all():
             for row in np.flatnonzero(failed & np.isin(box, box[worst[~splits.possible]])).tolist():
                 if solved := self._solve_exactly(asked, row):
-                    bound[row], points[np.flatnonzero(worst[:_LEADS] == row)] = solved
-            leading, failed = box[worst[:_LEADS]], failed & ~(bound > 0)
+                    bound[row], points[np.flatnonzero(leading == row)] = solved
+            failed &= ~(bound > 0)
             worst = self._worst_rows(bound, failed)
             splits = self._choose_splits(found, scores, worst, failed)
-        else:
-            leading = box[worst[:_LEADS]]
 
         nodes, claims, still_open = (
             batch.cases.nodes,
@@ -150,7 +148,7 @@ class _Round:
             bound[worst],
             float(found.rounding[worst[:1]].sum()),
             splits,
-            self._leads(leading, points),
+            self._leads(box[leading], points),
             inheritance,
             time.monotonic() - started,
         )
@@ -181,8 +179,6 @@ class _Round:
             if effort.backward:
                 sides = sides_of(bounds, step, bounds.loose(step) & in_reach)
                 self._blames += tighten_by_default(optimise, step, sides, effort.split_inputs)
-            elif effort.forward:
-                self._blames += forward_blame(bounds, step)
             if effort.side_iterations:
                 blames, claims = tighten_by_ascent(
                     optimise,
@@ -249,7 +245,8 @@ class _Round:
             alone = alone.but(memory=memory, iterations=1, scoring=Scoring.NONE)
             made.append(self._clips(alone, self._optimise(alone), self._clause[row], row >= 0))
         before = self._bounds.bounds[0]
-        self._bounds.bounds[0], is_open = after, _ = clipped(before, self._open(failed), made)
+        after, is_open = clipped(before, self._open(failed), made)
+        self._bounds.bounds[0] = after
         self._is_clipped = ((after.lower != before.lower) | (after.upper != before.upper)).any(1)
         return np.asarray(is_open[self._box, self._clause])
 

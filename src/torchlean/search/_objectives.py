@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchlean._meter import reserve
 from torchlean._types import Array
 from torchlean.checker._certificate import REFUTATION, Claims
+from torchlean.relaxation._pass import BoundPass
+from torchlean.search._columns import score_columns
 
 TINY = 2.0**-63
 SLOPE_LEVELS = 254
@@ -146,17 +149,15 @@ class Outcome(NamedTuple):
     slopes: Listed
 
     @staticmethod
-    def blank(asked: Objectives, cases: int, inputs: int, columns: int) -> "Outcome":
-        rows, dtype = len(asked.box), asked.memory.weights.dtype
-        return Outcome(
-            np.full(rows, -np.inf, dtype),
-            np.zeros(rows, dtype),
-            np.zeros((rows, inputs * asked.with_inputs), dtype),
-            np.zeros(
-                (cases if asked.scores_by_case else rows, columns * bool(asked.scoring)), dtype
-            ),
-            Listed(np.zeros(rows, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32)),
-        )
+    def blank(bounds: BoundPass, asked: Objectives) -> "Outcome":
+        program, rows, dtype = bounds.program, len(asked.box), asked.memory.weights.dtype
+        columns = score_columns(program).before(asked.last) if asked.scoring else 0
+        on_inputs = np.zeros((rows, program.steps[0].size * asked.with_inputs), dtype)
+        scores = np.zeros((bounds.count if asked.scores_by_case else rows, columns), dtype)
+        reserve(on_inputs.nbytes + scores.nbytes)
+        slopes = Listed(np.zeros(rows, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32))
+        bound, rounding = np.full(rows, -np.inf, dtype), np.zeros(rows, dtype)
+        return Outcome(bound, rounding, on_inputs, scores, slopes)
 
 
 def claims_of(

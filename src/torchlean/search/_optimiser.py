@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from torchlean._budget import Budget
-from torchlean.relaxation._affine import Affine
 from torchlean.relaxation._pass import BoundPass
 from torchlean.relaxation._program import Program
 from torchlean.search._objectives import Objectives, Outcome
@@ -27,11 +26,9 @@ def engine_if_due(program: Program, budget: Budget, passes: float) -> "Engine | 
     if program.width * _BYTES_AN_ELEMENT > budget.plan.room:
         return None
     driver = sys.modules.get("torchlean.search._engine._driver")
-    affine = (step.rule for step in program.steps if isinstance(step.rule, Affine))
-    weights = sum(part.weights.size for rule in affine for part in rule.parts)
-    ahead = passes * (program.width * _SECONDS_AN_ELEMENT + weights * _SECONDS_A_WEIGHT)
-    seconds = budget.deadline.elapsed + ahead
     if driver is None or not driver.kernels.cache_info().currsize:
+        of_a_pass = program.width * _SECONDS_AN_ELEMENT + program.weights * _SECONDS_A_WEIGHT
+        seconds = budget.deadline.elapsed + passes * of_a_pass
         if seconds < _LOADING_SECONDS:
             return None
         from torchlean.search._engine._machine_code import is_stored

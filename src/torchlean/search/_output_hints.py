@@ -17,7 +17,7 @@ _ITERATIONS, _INNER_ITERATIONS = 20, 10
 def output_hints(rough: Program, region: Region, budget: Budget) -> dict[int, Claims]:
     bounds = BoundPass(rough, Boxes.around(region, rough), budget)
     claims: dict[int, list[Claims]] = {}
-    optimise = Optimiser(bounds, budget.plan.threads)
+    optimise = Optimiser(bounds, budget.pool.threads)
     for step in steps_to_tighten(bounds):
         tighten_by_default(optimise, step, sides_to_tighten(bounds, step), blame=False)
         iterations = _ITERATIONS if step == rough.output else _INNER_ITERATIONS

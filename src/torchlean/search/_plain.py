@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchlean._meter import reserve
 from torchlean._types import Array
 from torchlean.checker._certificate import REFUTATION
 from torchlean.checker._proof import read_hints
@@ -49,16 +48,8 @@ def _runs(bounds: BoundPass, asked: Objectives, in_cones: bool) -> Iterator[_Run
             )
 
 
-def _blank(bounds: BoundPass, asked: Objectives) -> Outcome:
-    program = bounds.program
-    columns = score_columns(program).before(asked.last) if asked.scoring else 0
-    found = Outcome.blank(asked, bounds.count, program.steps[0].size, columns)
-    reserve(found.on_inputs.nbytes + found.scores.nbytes)
-    return found
-
-
 def optimise_plainly(bounds: BoundPass, asked: Objectives) -> Outcome:
-    found, memory = _blank(bounds, asked), asked.memory
+    found, memory = Outcome.blank(bounds, asked), asked.memory
     # Memory, cuts and scores have a column for every element.
     in_cones = not (asked.scoring or memory.slopes.size or memory.multipliers.size)
     runs = _runs(bounds, asked, in_cones)
@@ -109,7 +100,7 @@ def _optimise(run: _Run) -> tuple[Array, Array, Outcome, Memory]:
         view, _rows(view, asked, cuts), asked.iterations, asked.enough, asked.trifle
     )
     _remember(view, batch, cuts, asked.memory)
-    own = _blank(view, asked)
+    own = Outcome.blank(view, asked)
     own.bound[:] = best.bound
     if asked.scores_by_case:
         charges = (

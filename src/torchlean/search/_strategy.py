@@ -126,7 +126,7 @@ def _on_neurons(goal: Goal, budget: Budget) -> Strategy:
     program, neurons, size = goal.program, _neurons(goal), batch_size(goal, budget)
     inherits = _is_piecewise_linear(program) or program.width > _WIDE
     room = min(_RETIGHTENING_ELEMENTS, budget.plan.room / (64 * budget.plan.workers))
-    if neurons**2 > room or bool(program.local):
+    if neurons**2 > room or program.local:
         root = tuple(replace(effort, part_clauses=True) for effort in _at_a_large_root(goal))
         return Strategy(root, Effort(10, inherits=inherits, part_clauses=True), size)
     # On a small network, iterations are cheaper than the cases that they save.
@@ -137,8 +137,6 @@ def _on_neurons(goal: Goal, budget: Budget) -> Strategy:
         side_iterations=6,
         least_gain=0.002,
         blame=True,
-        most_tightened=0,
-        keeps_stakes=False,
     )
     thorough = Effort(40, backward=True, side_iterations=10, blame=True)
     size = min(size, max(2, int(room / 4 / neurons**2)))

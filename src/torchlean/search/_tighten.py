@@ -61,18 +61,6 @@ def tighten_by_default(optimise: Optimiser, step: int, sides: Sides, blame: bool
     return [Blame(step, sides, input_spread(bounds, sides.box, found.on_inputs))] if blame else []
 
 
-def forward_blame(bounds: BoundPass, step: int) -> list[Blame]:
-    """Of the inputs, for the elements that forward bounds left loose."""
-    box, element = np.nonzero(bounds.loose(step))
-    if not len(box):
-        return []
-    assert bounds.forms is not None
-    spread = np.zeros((len(box), bounds.program.steps[0].size), bounds.program.dtype)
-    both = 2 * np.abs(bounds.forms[step].centre[box, 1:, element])
-    np.put_along_axis(spread, bounds.forms.inputs[box], both, 1)
-    return [Blame(step, Sides(box, element, box < 0), spread)]
-
-
 def tighten_by_ascent(
     optimise: Optimiser,
     step: int,

@@ -8,13 +8,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from torchlean._meter import reserve
 from torchlean._pool import in_threads
 from torchlean._types import Array
 from torchlean.relaxation._pass import BoundPass
 from torchlean.relaxation._program import Program
 from torchlean.relaxation._rule import Rule
-from torchlean.search._columns import score_columns
 from torchlean.search._engine import _machine_code
 from torchlean.search._engine._ascent import optimise
 from torchlean.search._engine._circuit import Unsupported, circuit_of
@@ -186,9 +184,7 @@ class Runner:
     def optimise(self, asked: Objectives, threads: int) -> Outcome:
         bounds, rows = self._bounds, len(asked.box)
         program = bounds.program
-        columns = score_columns(program).before(asked.last) if asked.scoring else 0
-        found = Outcome.blank(asked, bounds.count, program.steps[0].size, columns)
-        reserve(found.on_inputs.nbytes + found.scores.nbytes)
+        found = Outcome.blank(bounds, asked)
         relaxation = self.relaxation(asked.last, asked.has_slopes)
         is_long = rows * asked.iterations * program.width > _THREADED_FROM
         # Two threads must not add to the scores of one case.
