@@ -15,7 +15,7 @@ def certificate(network, claim, tree, semantics="float32"):
     columns = *list(zip(*tree, strict=True))[:3], *zip(*claims, strict=True)
     none, ones = [0] * len(claims), [1] * len(claims)
     tables = dict(zip(names, columns, strict=True))
-    tables |= {"slope.count": none, "multiplier.count": none}
+    tables |= {"slope.count": none, "multiplier.count": none, "claim.point": none}
     tables |= {"weight.count": ones, "weight.position": none, "weight.value": ones}
     typed = {name: np.array(tables.get(name, []), kind) for name, kind in TABLE_TYPES.items()}
     return tl.Certificate(semantics, graph_digest(network), property_digest(claim), typed)

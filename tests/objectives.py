@@ -52,4 +52,5 @@ def drawn_objectives(bounds, random, rows=21, places=1, depth=0, remembered=Fals
 
 
 def copied(asked):
-    return asked.but(memory=Memory(*(table.copy() for table in asked.memory)))
+    probes = asked.probes and asked.probes._replace(size=asked.probes.size.copy())
+    return asked.but(memory=Memory(*(table.copy() for table in asked.memory)), probes=probes)

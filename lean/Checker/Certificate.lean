@@ -17,6 +17,11 @@ structure Side where
   upper : Bool
   hints : Hints := {}
 
+/-- A bound to tighten for the runs that meet the one open clause, and no further than `point`. -/
+structure Shave extends Side where
+  point : Float
+  weights : Sparse := {}
+
 structure Refutation where
   clause : Nat
   /-- On the clause's constraints, by their places. -/
@@ -39,9 +44,11 @@ structure Visit where
   sides : List Side := []
   /-- In the order of their clauses. -/
   refutations : Array Refutation := #[]
+  shaves : List Shave := []
 
 def Visit.idle (visit : Visit) : Bool :=
-  visit.inherited && !visit.backward && visit.sides.isEmpty && visit.refutations.isEmpty
+  visit.inherited && !visit.backward && visit.sides.isEmpty && visit.refutations.isEmpty &&
+    visit.shaves.isEmpty
 
 inductive Cut
   | value (node : Nat) (point : Float)

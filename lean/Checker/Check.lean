@@ -24,18 +24,31 @@ def Case.half (case : Case) (later : Bool) : Cut → Case
   | .clauses count =>
     { case with clauses := case.clauses.filter fun c => later == decide (count ≤ c.number) }
 
+/-- Rows that a run must meet to refute the case. -/
+def Case.given (case : Case) : List Row :=
+  match case.safe, case.clauses with
+  | true, [clause] => clause.rows
+  | _, _ => []
+
+/-- `facts` are the case's before it was clipped, which the hints were chosen for. -/
+def Case.shaved (case : Case) (ctx : Context) (facts : Facts) (shaves : List Shave) : Case :=
+  if shaves.isEmpty then case else
+    let blank := zeros ctx.network.size
+    (mapInParallel ctx.cost (·.apply ctx facts blank case.given) shaves).foldl
+      (fun case found => case.narrow found.1 found.2) case
+
 def Case.after (case : Case) (ctx : Context) (visit : Visit) : Case :=
   let ⟨facts, clauses, safe, stale⟩ := case
   let n := ctx.network.size
   let ⟨facts, _, stale⟩ := visit.sweep ctx facts stale
   let safe := safe || n ≤ facts.links.size && facts.links.all (·.isKnown)
   let blank := zeros n
-  let cost := if visit.refutations.isEmpty then 0 else ctx.layers.foldl (fun _ layer => layer.2) 0
+  let cost := if visit.refutations.isEmpty then 0 else ctx.cost
   let left := (mapInParallel cost (items := clauses)
     fun clause => (visit.confine ctx facts blank clause).map (clause, ·)).filterMap id
   let case : Case := ⟨facts, left.map (·.1), safe, if visit.inherited then stale else n⟩
   -- A run that overflows need not meet any clause, so it could be clipped away.
-  if safe then case.within (hullOf (left.map (·.2))) else case
+  (if safe then case.within (hullOf (left.map (·.2))) else case).shaved ctx facts visit.shaves
 
 /-- Before a split. -/
 def Case.before (case : Case) (ctx : Context) (visit : Visit) : Case :=

@@ -26,6 +26,21 @@ def Combination.addRow (s : Combination) (bounds : Bounds) (n : Nat) (m : Float)
   row.terms.foldl (init := s) fun s (j, w) =>
     (s.addNode n m j w.centre (bounds.at j)).pay (m *↑ (w.radius *↑ (bounds.at j).size))
 
+/-- The weighted sum of a clause's constraints. -/
+def Sparse.sumOver (weights : Sparse) (clause : List Row) (bounds : Bounds) (n : Nat)
+    (blank : FloatArray) : Combination :=
+  weights.nodes.size.fold (init := .empty blank) fun k _ (s : Combination) =>
+    match clause[weights.nodes[k]]? with
+    | some row => s.addRow bounds n (weights.values.get! k).abs row
+    | none => s
+
+/-- A node, and its interval in the runs that meet the clause. -/
+def Shave.apply (shave : Shave) (ctx : @& Context) (facts : @& Facts) (blank : FloatArray)
+    (clause : List Row) : Nat × Interval :=
+  let n := ctx.network.size
+  let found := (shave.bound ctx facts n (shave.weights.sumOver clause facts.bounds n blank)).2
+  (shave.node, found.hull (if shave.upper then ⟨unknown, shave.point⟩ else ⟨shave.point, unknown⟩))
+
 /-- Intervals for the first inputs. An empty one says nothing. -/
 abbrev Box := Array Interval
 
@@ -33,11 +48,7 @@ abbrev Box := Array Interval
 def Refutation.apply (r : Refutation) (ctx : Context) (facts : Facts) (blank : FloatArray)
     (clause : List Row) (box : Box) : Option Box :=
   let (n, inputs) := (ctx.network.size, ctx.region.box.size)
-  let s := r.weights.nodes.size.fold (init := .empty blank) fun k _ (s : Combination) =>
-    match clause[r.weights.nodes[k]]? with
-    | some row => s.addRow facts.bounds n (r.weights.values.get! k).abs row
-    | none => s
-  let s := s.toInputs ctx.curves facts r.hints inputs n
+  let s := (r.weights.sumOver clause facts.bounds n blank).toInputs ctx.curves facts r.hints inputs n
   if less zero (ctx.region.least facts.bounds s) then none
   else if r.clips then
     let least := s.least inputs facts.bounds.at

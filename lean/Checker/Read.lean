@@ -15,10 +15,13 @@ def visit : Reader Visit := do
     { backward := flags.testBit 0, forward := flags.testBit 1, inherited := flags.testBit 2
       inCone := flags.testBit 3, exact := flags.testBit 8 }
   for _ in [0 : ← nat] do
-    let (kind, target) := (← nat, ← nat)
+    let (kind, target, point) := (← nat, ← nat, ← float)
     let (hints, weights) := (Hints.mk (← sparse) (← sparse), ← sparse)
-    visit := if kind < 2 then { visit with sides := ⟨target, kind = 1, hints⟩ :: visit.sides } else
-      { visit with refutations := visit.refutations.push ⟨target, weights, hints, kind = 3⟩ }
+    let side : Side := ⟨target, kind % 2 = 1, hints⟩
+    visit := if kind < 2 then { visit with sides := side :: visit.sides }
+      else if kind < 4 then
+        { visit with refutations := visit.refutations.push ⟨target, weights, hints, kind = 3⟩ }
+      else { visit with shaves := ⟨side, point, weights⟩ :: visit.shaves }
   return visit
 
 /-- The cases come last to first, so a split finds its halves at the head of the queue. -/

@@ -19,11 +19,13 @@ structure Context where
   /-- Estimate every node anew, even where nothing has changed. -/
   thorough : Bool := false
 
-/-- A backward pass over the first `n` nodes. -/
-def Side.bound (side : Side) (ctx : @& Context) (facts : @& Facts) (n : Nat) (blank : FloatArray) :
+/-- The number of terms in all. -/
+def Context.cost (ctx : Context) : Nat := ctx.layers.foldl (fun _ layer => layer.2) 0
+
+/-- A backward pass over the first `n` nodes, with `start` added, which is at most 0. -/
+def Side.bound (side : Side) (ctx : @& Context) (facts : @& Facts) (n : Nat) (start : Combination) :
     Nat × Interval :=
-  let s := (Combination.empty blank).addNode n one side.node (sign side.upper)
-      (facts.bounds.at side.node)
+  let s := start.addNode n one side.node (sign side.upper) (facts.bounds.at side.node)
   let least := ctx.region.least facts.bounds
       (s.toInputs ctx.curves facts side.hints ctx.region.box.size n)
   (side.node, if side.upper then ⟨unknown, -least⟩ else ⟨least, unknown⟩)
@@ -31,7 +33,7 @@ def Side.bound (side : Side) (ctx : @& Context) (facts : @& Facts) (n : Nat) (bl
 def Facts.tighten (facts : Facts) (ctx : @& Context) (n cost : Nat) (sides : List Side) : Facts :=
   if sides.isEmpty then facts else
     let blank := zeros n
-    (mapInParallel cost (·.bound ctx facts n blank) sides).foldl
+    (mapInParallel cost (·.bound ctx facts n (.empty blank)) sides).foldl
       (fun facts found => facts.narrow found.1 found.2) facts
 
 /-- Both bounds of each node that loosens a relaxation. No proof looks inside. -/

@@ -68,6 +68,19 @@ theorem Combination.Holds.addRow {s : Combination} {n m} {row : Row} (h : s.Hold
     exact (ih (v + abs ⟦m⟧ * (w * z a.source)) ((h.addNode (hold.at _)).pay
       (error.mono (by rw [ofFloat_abs]; clear ih; grind)))).mono (le_refl _) (by clear ih; grind)
 
+theorem Sparse.sumOver_holds {clause : List Row} (weights : Sparse) (hold : bounds.Hold z)
+    (met : ∀ row ∈ clause, row.Met z) (n : Nat) :
+    (weights.sumOver clause bounds n (zeros n)).Holds z n 0 0 :=
+  fold_invariant (P := (Combination.Holds · z n 0 0)) (.empty z _) fun k _ s h => by
+    split
+    · rename_i row found; exact h.addRow hold (met _ (List.mem_of_getElem? found))
+    · exact h
+
+theorem Shave.apply_has {clause : List Row} (shave : Shave) (admits : ctx.Admits z)
+    (hold : facts.Hold ctx.network z) (met : ∀ row ∈ clause, row.Met z) :
+    (shave.apply ctx facts (zeros ctx.network.size) clause).2.Has (z shave.node) :=
+  (shave.toSide.bound_has admits hold (shave.weights.sumOver_holds hold.bounds met _)).hull_left
+
 def Box.Has (box : Box) (z : Nat → K) : Prop := ∀ j (inside : j < box.size), box[j].Has (z j)
 
 theorem Refutation.apply_has {clause : List Row} {box : Box} (r : Refutation) (admits :
@@ -78,12 +91,7 @@ theorem Refutation.apply_has {clause : List Row} {box : Box} (r : Refutation) (a
   generalize made : Combination.toInputs _ _ _ _ _ _ = s
   have holds : s.Holds z ctx.region.box.size 0 0 := by
     subst made
-    exact Combination.Holds.toInputs hold <|
-      fold_invariant (P := (Combination.Holds · z ctx.network.size 0 0)) (.empty z _) fun k _ s h =>
-        by
-        split
-        · rename_i row found; exact h.addRow hold.bounds (met _ (List.mem_of_getElem? found))
-        · exact h
+    exact Combination.Holds.toInputs hold (r.weights.sumOver_holds hold.bounds met _)
   rw [if_neg fun less =>
     Std.lt_irrefl (less_lt less .zero (holds.inRegion admits.inside hold.bounds))]
   split

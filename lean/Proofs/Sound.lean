@@ -43,6 +43,22 @@ theorem half (h : case.RefutedBy network z) (cut : Cut) :
         ⟨clause, List.mem_filter.2 ⟨member, by simp⟩, met⟩⟩
     · exact ⟨true, h.facts, h.safe, (safe · |>.elim)⟩
 
+theorem given (h : case.RefutedBy network z) : ∀ row ∈ case.given, row.Met z := by
+  unfold Case.given; split
+  case h_2 => exact nofun
+  rename_i clause safe only
+  have ⟨_, member, met⟩ := h.reached (h.safe safe)
+  rw [only, List.mem_singleton] at member
+  exact member ▸ met
+
+theorem shaved {facts : Facts} (h : case.RefutedBy ctx.network z) (admits : ctx.Admits z)
+    (hold : facts.Hold ctx.network z) (shaves) :
+    (case.shaved ctx facts shaves).RefutedBy ctx.network z := by
+  simp only [Case.shaved, mapInParallel_eq, List.foldl_map]; split
+  · exact h
+  · exact foldl_invariant (P := (RefutedBy · ctx.network z)) h fun _ shave _ so_far =>
+      so_far.narrow (i := shave.node) (shave.apply_has admits hold h.given)
+
 theorem after (h : case.RefutedBy ctx.network z) (admits : ctx.Admits z) (visit : Visit) :
     (case.after ctx visit).RefutedBy ctx.network z := by
   obtain ⟨facts, clauses, safe, stale⟩ := case
@@ -68,6 +84,7 @@ theorem after (h : case.RefutedBy ctx.network z) (admits : ctx.Admits z) (visit 
   have plain (stale : Nat) : RefutedBy ⟨swept.facts, left.map (·.1), isSafe, stale⟩ ctx.network z :=
     ⟨hold, allSafe, fun safe => have ⟨_, member, met, _⟩ := confined safe;
       ⟨_, List.mem_map_of_mem member, met⟩⟩
+  refine shaved ?_ admits hold _
   split
   · rename_i set
     have ⟨_, member, _, has⟩ := confined (allSafe set)

@@ -23,9 +23,9 @@ structure Context.Admits (ctx : Context) (z : Nat → K) : Prop where
   inside : ctx.region.Contains z
 
 theorem Side.bound_has (admits : ctx.Admits z) (hold : facts.Hold ctx.network z) (side : Side)
-    (n : Nat) :
-    (side.bound ctx facts n (zeros n)).2.Has (z side.node) := by
-  have below := (((Combination.Holds.empty z n).addNode (c := one) (w := sign side.upper)
+    {n : Nat} {start : Combination} (nonpos : start.Holds z n 0 0) :
+    (side.bound ctx facts n start).2.Has (z side.node) := by
+  have below := ((nonpos.addNode (c := one) (w := sign side.upper)
     (hold.bounds.at side.node)).toInputs (curves := ctx.curves) (hints := side.hints) hold).inRegion
       admits.inside hold.bounds
   rw [ofFloat_sign, ofFloat_one] at below
@@ -42,7 +42,7 @@ theorem Facts.Hold.tighten (hold : facts.Hold ctx.network z) (admits : ctx.Admit
   simp only [Facts.tighten, mapInParallel_eq, List.foldl_map]; split
   · exact hold
   · exact foldl_invariant (P := (Facts.Hold · ctx.network z)) hold fun _ side _ h =>
-      h.narrow (i := side.node) (side.bound_has admits hold n)
+      h.narrow (i := side.node) (side.bound_has admits hold (.empty z n))
 
 theorem Layer.refresh_holds (admits : ctx.Admits z) (hold : facts.Hold ctx.network z) (layer :
     Layer)

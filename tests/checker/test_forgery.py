@@ -45,6 +45,7 @@ def by_hand(splits, refutations):
         "claim.node": [at for at, _ in refutations],
         "claim.kind": [REFUTATION] * len(refutations),
         "claim.target": [0] * len(refutations),
+        "claim.point": [0] * len(refutations),
     }
     for kind in HINT_KINDS:
         lists = [{"weight": [(0, 1)], **hints}.get(kind, []) for _, hints in refutations]

@@ -50,6 +50,7 @@ def tables(nodes, claims):
     )
     names = "claim.node", "claim.kind", "claim.target"
     columns |= zip(names, np.reshape(claims, (-1, 3)).T, strict=True)
+    columns["claim.point"] = [0] * len(claims)
     for kind in HINT_KINDS:
         count = len(claims) * (kind == "weight")
         columns |= {f"{kind}.count": [kind == "weight"] * len(claims)}

@@ -10,10 +10,11 @@ from torchlean import nn
 from torchlean._budget import Budget
 from torchlean.checker._goal import Goal
 from torchlean.relaxation import _maps
+from torchlean.relaxation._boxes import pick
 from torchlean.search import _attack
 from torchlean.search._engine import _driver, _machine_code
 from torchlean.search._engine._driver import Runner, engine_for
-from torchlean.search._objectives import Scoring
+from torchlean.search._objectives import Probes, Scoring
 from torchlean.search._plain import confirm, optimise_plainly
 
 
@@ -157,6 +158,23 @@ def test_the_ascent_and_its_hints(name, remembered, monkeypatch):
         assert_close(claimed, found.bound)
     assert (expected - start).sum() > 0
     assert (found.bound - start).sum() > 0.95 * (expected - start).sum()
+
+
+@pytest.mark.parametrize("name", PIECEWISE)
+def test_a_probe_gives_what_its_hints_do(name, monkeypatch):
+    bounds, random = passed(name, monkeypatch)
+    asked = drawn_objectives(bounds, random, 21, 2, 2, True, iterations=8)
+    step = bounds.program.steps[index := bounds.program.splittable[1]]
+    element, sign = random.integers(step.size, size=21), np.float32(random.choice([-1, 1], 21))
+    lower, upper = (pick(end, asked.box, element) for end in bounds.bounds[index])
+    ends, sizes = np.where(sign < 0, upper, lower), np.float32(random.uniform(0.5, 2, 21))
+    asked = asked.but(probes=Probes(step.start + element, sign, ends, sizes))
+    start = natively(bounds, copied(asked).but(iterations=1)).bound
+    found = natively(bounds, asked)
+    claimed = found.bound.copy()
+    confirm(bounds, asked, found)
+    assert_close(claimed, found.bound)
+    assert (claimed - start).sum() > 0
 
 
 @pytest.mark.parametrize("name", PIECEWISE)

@@ -18,7 +18,7 @@ VERSION = 2
 
 LEAF, BY_CLAUSE = -1, -2
 """The values of `node.split` that are no position."""
-LOWER_BOUND, UPPER_BOUND, REFUTATION, CLIP = range(4)
+LOWER_BOUND, UPPER_BOUND, REFUTATION, CLIP, SHAVE_LOWER, SHAVE_UPPER = range(6)
 BACKWARD, FORWARD, INHERITED, IN_CONE = 1, 2, 4, 8
 """The flags of `node.tighten`."""
 HINT_KINDS = ("slope", "multiplier", "weight")
@@ -27,6 +27,7 @@ _CLAIM_TYPES: dict[str, type] = {
     "claim.node": np.int64,
     "claim.kind": np.uint8,
     "claim.target": np.int64,
+    "claim.point": np.float32,
     **{f"{kind}.count": np.uint32 for kind in HINT_KINDS},
     **{f"{kind}.position": np.uint32 for kind in HINT_KINDS},
     **{f"{kind}.value": np.float32 for kind in HINT_KINDS},
@@ -71,7 +72,8 @@ class Certificate(Displayed):
             "graph": self._graph_digest,
             "property": self._property_digest,
         }
-        write_bytes(path, pack(KIND, self._version, self._tables, header))
+        tables = {name: self._tables[name] for name in _stored(self._version)}
+        write_bytes(path, pack(KIND, self._version, tables, header))
 
     @property
     def _version(self) -> int:
@@ -79,7 +81,11 @@ class Certificate(Displayed):
         tighten, kind = self._tables["node.tighten"], self._tables["claim.kind"]
         is_new = self._asked not in ("float32", "real") or (tighten > BACKWARD).any()
         by_clause = self._tables["node.split"] == BY_CLAUSE
-        return 2 if is_new or (kind == CLIP).any() or by_clause.any() else 1
+        return 2 if is_new or (kind > REFUTATION).any() or by_clause.any() else 1
+
+
+def _stored(version: int) -> list[str]:
+    return [name for name in TABLE_TYPES if version > 1 or name != "claim.point"]
 
 
 def read_certificate(path: FilePath) -> Certificate:
@@ -88,9 +94,11 @@ def read_certificate(path: FilePath) -> Certificate:
         tables, header = unpack(KIND, VERSION, data)
         if header.get("semantics") not in get_args(Semantics):
             raise InputError(f"a certificate with unknown semantics {header.get('semantics')!r}")
-        if set(tables) != set(TABLE_TYPES):
+        if set(tables) != set(_stored(header["version"])):
             raise InputError("a damaged certificate: its tables are not those of the format")
-    if header["version"] == 1:  # there, any value but 0 meant BACKWARD
+    if header["version"] == 1:
+        tables["claim.point"] = np.zeros(tables["claim.node"].size, np.float32)
+        # There, any value but 0 meant BACKWARD.
         tables["node.tighten"] = tables["node.tighten"].astype(bool).astype(np.uint8)
     asked = cast(Semantics, header["semantics"])
     digests = str(header.get("graph")), str(header.get("property"))
@@ -105,20 +113,29 @@ class Claims:
         self.tables: dict[str, Array] = {
             name: tables[name].astype(dtype, copy=False) for name, dtype in _CLAIM_TYPES.items()
         }
-        self.node, self.kind, self.target = (
-            self.tables[f"claim.{column}"] for column in ("node", "kind", "target")
+        self.node, self.kind, self.target, self.point = (
+            self.tables[f"claim.{column}"] for column in ("node", "kind", "target", "point")
         )
         self._first_entry: dict[str, Array] = {}
 
     @staticmethod
     def joined(parts: Sequence["Claims"]) -> "Claims":
-        reserve(sum(table.nbytes for part in parts for table in part.tables.values()))
+        reserve(sum(part.nbytes for part in parts))
         return Claims(
             {
                 name: np.concatenate([np.zeros(0, dtype), *(part.tables[name] for part in parts)])
                 for name, dtype in _CLAIM_TYPES.items()
             }
         )
+
+    @property
+    def nbytes(self) -> int:
+        return sum(table.nbytes for table in self.tables.values())
+
+    @property
+    def is_on_a_clause(self) -> Array:
+        """The target of any other is a position."""
+        return np.asarray((self.kind == REFUTATION) | (self.kind == CLIP))
 
     def at(self, nodes: Array) -> "Claims":
         """The same claims, made at other nodes."""

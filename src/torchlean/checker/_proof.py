@@ -9,18 +9,17 @@ from torchlean._types import Array
 from torchlean.checker._certificate import (
     BACKWARD,
     BY_CLAUSE,
-    CLIP,
     FORWARD,
     HINT_KINDS,
     IN_CONE,
     INHERITED,
     LEAF,
-    REFUTATION,
+    SHAVE_UPPER,
     TABLE_TYPES,
     Claims,
     spans,
 )
-from torchlean.relaxation._pass import Hints
+from torchlean.relaxation._pass import Hints, by_step
 from torchlean.relaxation._program import Program
 from torchlean.relaxation._rule import Entries
 
@@ -106,11 +105,12 @@ class Proof:
 
     def _read_claims(self) -> Array:
         counts = (f"{kind}.count" for kind in HINT_KINDS)
-        node, kind, target, *_ = self._columns("claim.node", "claim.kind", "claim.target", *counts)
+        own = (f"claim.{column}" for column in ("node", "kind", "target", "point"))
+        node, kind, target, *_ = self._columns(*own, *counts)
         _require((node >= 0) & (node < len(self._first_half)), "a claim belongs to no node")
         _require(np.diff(node) >= 0, "the claims are not in the order of their nodes")
-        _require(kind <= CLIP, "a claim is of no known kind")
-        self._require_splittable(target[kind < REFUTATION], "a tightened bound")
+        _require(kind <= SHAVE_UPPER, "a claim is of no known kind")
+        self._require_splittable(target[~self._claims.is_on_a_clause], "a tightened bound")
         return np.searchsorted(node, np.arange(len(self._first_half) + 1))
 
     def _validate_hints(self, kind: str) -> None:
@@ -126,21 +126,24 @@ class Proof:
 
 
 def read_hints(claims: Claims, program: Program) -> Hints:
-    def by_step(kind: str) -> dict[int, Entries]:
-        row, position, value = claims.entries(kind)
-        step, element = program.locate(position)
-        _require(step >= 0, f"a {kind} belongs to no tensor of the model")
-        masks = ((index, step == index) for index in np.flatnonzero(np.bincount(step)).tolist())
-        return {index: Entries(row[here], element[here], value[here]) for index, here in masks}
+    def read(kind: str) -> dict[int, Entries]:
+        found = by_step(program, *claims.entries(kind))
+        _require(-1 not in found, f"a {kind} belongs to no tensor of the model")
+        return found
 
-    return Hints(by_step("slope"), by_step("multiplier"))
+    return Hints(read("slope"), read("multiplier"))
 
 
-def read_weights(refutations: Claims, clauses: Array, places: int) -> Array:
-    """(refutations, places): the weight of each constraint of the refuted clause."""
-    _require((refutations.target >= 0) & (refutations.target < clauses), "there is no such clause")
-    row, place, value = refutations.entries("weight")
+def read_clauses(claims: Claims, first: Array, count: Array) -> Array:
+    """Their numbers in the goal, given those of each claim's region."""
+    _require((claims.target >= 0) & (claims.target < count), "there is no such clause")
+    return np.asarray(first + claims.target)
+
+
+def read_weights(claims: Claims, places: int) -> Array:
+    """(claims, places): the weight of each constraint of a clause."""
+    row, place, value = claims.entries("weight")
     _require((place < places) & (value >= 0), "a weight is negative or names no constraint")
-    matrix = np.zeros((len(refutations.target), places))
+    matrix = np.zeros((len(claims.target), places))
     matrix[row, place] = value
     return matrix

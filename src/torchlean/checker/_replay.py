@@ -18,13 +18,23 @@ from torchlean.checker._certificate import (
     INHERITED,
     LEAF,
     REFUTATION,
+    SHAVE_LOWER,
     UPPER_BOUND,
     Certificate,
     Claims,
 )
 from torchlean.checker._clipping import clipped, clips
 from torchlean.checker._goal import Goal, grouped
-from torchlean.checker._proof import IDLE, Excerpt, Malformed, Proof, read_hints, read_weights
+from torchlean.checker._proof import (
+    IDLE,
+    Excerpt,
+    Malformed,
+    Proof,
+    read_clauses,
+    read_hints,
+    read_weights,
+)
+from torchlean.checker._shaving import shave
 from torchlean.ir._graph import Graph, graph_digest
 from torchlean.ir._property import Property, property_digest
 from torchlean.relaxation._boxes import Boxes, Sides
@@ -267,6 +277,8 @@ def _visit(
         if (here := claimed_step == step).any():
             tighten_as_claimed(bounds, step, claims.take(np.flatnonzero(here)))
     boxes, still_open = _refute(goal, bounds, cases, said)
+    for listed in _in_chunks(bounds, claims, claims.kind >= SHAVE_LOWER):
+        shave(goal, bounds, still_open, listed, boxes)
 
     closed = ~still_open.any(1)
     inner = np.flatnonzero(~closed & (said.split != LEAF))
@@ -285,9 +297,10 @@ def _refute(goal: Goal, bounds: BoundPass, cases: Cases, said: Excerpt) -> tuple
     still_open = cases.open & ~bounds.empty[:, None]
     still_open &= ~goal.refuted_exactly(bounds, still_open & said.is_root[:, None])
     region, boxes, clipping = goal.region_of(cases.open), bounds.boxes(), []
-    for listed in _in_chunks(bounds, said.claims, said.claims.kind >= REFUTATION):
-        box, clause = listed.node, goal.first_clause[region[listed.node]] + listed.target
-        weights = read_weights(listed, goal.clauses[region[box]], goal.members.shape[1])
+    for listed in _in_chunks(bounds, said.claims, said.claims.is_on_a_clause):
+        box = listed.node
+        clause = read_clauses(listed, goal.first_clause[region[box]], goal.clauses[region[box]])
+        weights = read_weights(listed, goal.members.shape[1])
         hints = read_hints(listed, goal.program)
         # Where a clause is met, no sum of its constraints with weights ≥ 0 is positive.
         found = bounds.combination(goal.last, box, goal.members[clause], weights, hints)

@@ -7,7 +7,7 @@ import numpy as np
 
 from torchlean._meter import reserve
 from torchlean._types import Array
-from torchlean.checker._certificate import BY_CLAUSE, HINT_KINDS, LEAF, REFUTATION, Claims
+from torchlean.checker._certificate import BY_CLAUSE, HINT_KINDS, LEAF, Claims
 from torchlean.floats._rounding import BINARY64
 from torchlean.ir._ball import Ball
 from torchlean.ir._property import Constraint, Property, Region
@@ -79,9 +79,11 @@ def _cases(network: Network, tables: Mapping[str, Array], regions: int) -> bytes
     reserve(24 * sum(table.nbytes for table in tables.values()))
     claims = Claims(tables)
     claims = claims.take(np.lexsort((claims.target, -claims.node)))
-    targets = np.where(claims.kind < REFUTATION, network.at(claims.target), claims.target)
+    targets = np.where(claims.is_on_a_clause, claims.target, network.at(claims.target))
     hints = (run for kind in HINT_KINDS for run in _hints(network, claims, kind))
-    words, lengths = interleaved((claims.kind, 1), (targets, 1), *hints)
+    words, lengths = interleaved(
+        (claims.kind, 1), (targets, 1), (bits(claims.point.astype(float)), 1), *hints
+    )
 
     split, point = tables["node.split"], tables["node.point"]
     flags = tables["node.tighten"] + _ROOT * (np.arange(len(split)) < regions)

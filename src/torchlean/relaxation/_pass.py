@@ -34,6 +34,7 @@ class Hints(NamedTuple):
 
 
 NO_HINTS = Hints({}, {})
+_NO_TERMS: Mapping[int, Entries] = {}
 
 
 class Backward(NamedTuple):
@@ -263,18 +264,31 @@ class BoundPass:
         return view, np.where(elements < 0, -1, np.searchsorted(kept, elements))
 
     def combination(
-        self, last: int, box: Array, elements: Array, weights: Array, hints: Hints
+        self,
+        last: int,
+        box: Array,
+        elements: Array,
+        weights: Array,
+        hints: Hints,
+        terms: Mapping[int, Entries] = _NO_TERMS,
     ) -> Backward:
         """`backward` for the objectives that `scatter` makes."""
         view, elements = self.focused(last, elements)
         objective = scatter(elements, weights, view.program.steps[last].size)
-        return view.backward(last, box, objective, hints)
+        return view.backward(last, box, objective, hints, terms=terms)
 
     def backward(
-        self, last: int, box: Array, objective: Array, hints: Hints = NO_HINTS, keep: bool = False
+        self,
+        last: int,
+        box: Array,
+        objective: Array,
+        hints: Hints = NO_HINTS,
+        keep: bool = False,
+        terms: Mapping[int, Entries] = _NO_TERMS,
     ) -> Backward:
         """Bound objective[r]·(step `last`) from below in box[r], for each row r.
 
+        The objective also has the `terms` on earlier steps, one at most in each row.
         Throughout, the objective is at least `total` + Σ pending[s]·(step s) in every run.
         """
         steps, dtype = self.program.steps, self.program.dtype
@@ -282,13 +296,20 @@ class BoundPass:
         pending = {last: objective.copy()}
         kept = {}
         for index in range(last, -1, -1):
-            if index not in pending and index and index not in hints.multipliers:
+            if (
+                index not in pending
+                and index
+                and index not in hints.multipliers
+                and index not in terms
+            ):
                 continue
             self.budget.meter.tick()
             step = steps[index]
             weight = pending.pop(index, None)
             if weight is None:
                 weight = np.zeros((len(box), step.size), dtype, like=objective)
+            if index in terms:
+                weight[terms[index].row, terms[index].element] += terms[index].value
             if index in hints.multipliers:
                 total += self._spend(index, box, weight, hints.multipliers[index])
             total -= np.vecdot(np.abs(weight), rows(self.slack[index], box))  # −|λ|·E
@@ -316,6 +337,15 @@ class BoundPass:
 
 def _columns(tables: Tables, kept: Array) -> Tables:
     return tuple(table.take(kept, 1) for table in tables)
+
+
+def by_step(program: Program, row: Array, position: Array, value: Array) -> dict[int, Entries]:
+    """Those at no position are under −1."""
+    step, element = program.locate(position)
+    masks = (
+        (index, step == index) for index in (np.flatnonzero(np.bincount(step + 1)) - 1).tolist()
+    )
+    return {index: Entries(row[here], element[here], value[here]) for index, here in masks}
 
 
 def both_sides(mask: Array) -> Sides:

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from torchlean._types import Array
+from torchlean.ir._interval import Interval
+from torchlean.relaxation._boxes import pick
+from torchlean.relaxation._pass import BoundPass
 from torchlean.relaxation._program import Program
 
 
@@ -36,3 +39,13 @@ def score_columns(program: Program) -> Columns:
     return Columns(
         program, (s for index in program.nonlinear for s in program.steps[index].sources)
     )
+
+
+def intervals_at(bounds: BoundPass, box: Array, column: Array) -> Interval:
+    """Of these of the `score_columns`."""
+    step, element = score_columns(bounds.program).locate(column)
+    ends = np.zeros((2, len(box)), bounds.program.dtype)
+    for index in np.unique(step).tolist():
+        here = step == index
+        ends[:, here] = [pick(end, box[here], element[here]) for end in bounds.bounds[index]]
+    return Interval(*ends)

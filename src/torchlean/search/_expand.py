@@ -26,9 +26,11 @@ from torchlean.search._branching import (
 )
 from torchlean.search._columns import score_columns
 from torchlean.search._frontier import Batch
+from torchlean.search._lemmas import tighten_by_lemmas
 from torchlean.search._linear_program import solve_leaf
 from torchlean.search._objectives import TINY, Memory, Objectives, Outcome, Scoring, claims_of
 from torchlean.search._optimiser import Optimiser
+from torchlean.search._shaving import Shaved, Zeal, shave, untried
 from torchlean.search._strategy import Effort
 from torchlean.search._tighten import (
     Blame,
@@ -37,17 +39,19 @@ from torchlean.search._tighten import (
     tighten_by_ascent,
     tighten_by_default,
 )
+from torchlean.search._tree import Tree
 
 _DIRECT_INPUT_WEIGHT = 0.1
 _WORTHY_CLIP = 0.6  # of the box's volume, that it may leave
 _MARGIN = 2e-3  # of how far the inputs move a bound
 _LEADS = 32
+_ZEAL = Zeal(most=200, cover=4.0, fewest=4, again=2, least_gain=0.04)
 
 
 class Expansion(NamedTuple):
     nodes: Array
-    flags: Array
-    claims: Claims
+    tree: Tree
+    """What was claimed at those, and below. The cases that are left are at its nodes."""
     share: float
     """Of the tree that was closed, counting a node at depth d as 2⁻ᵈ."""
     left: Batch
@@ -88,10 +92,15 @@ class _Round:
         self._bounds = BoundPass(
             goal.program, boxes, budget, forward=effort.forward, inherited=inherited
         )
-        self._is_root = len(batch.depth) == 1 and not batch.depth[0]
-        self._optimise = Optimiser(self._bounds, budget.pool.threads if self._is_root else 1)
+        self._at_root = batch.cases.nodes < len(goal.regions)
+        self._is_root = len(batch.depth) == 1 and self._at_root[0]
+        self._optimise = Optimiser(
+            self._bounds, budget.pool.threads if self._is_root or effort.lemmas else 1
+        )
         self._box, self._clause = np.nonzero(batch.cases.open)
         self._is_clipped = np.zeros(len(batch.depth), bool)
+        self._inherited, self._tree = inherited, Tree(len(batch.depth))
+        self._nodes = np.arange(len(batch.depth))
         self._claims: list[Claims] = []
         self._blames: list[Blame] = []
 
@@ -109,7 +118,7 @@ class _Round:
         bound = found.bound
         self._claim(asked, found, self._clause, bound > 0, REFUTATION)
         failed = ~(bound > 0) & ~bounds.empty[box]
-        at_roots = batch.cases.open & (batch.depth == 0)[:, None]
+        at_roots = batch.cases.open & self._at_root[:, None]
         failed &= ~self._goal.refuted_exactly(bounds, at_roots)[box, self._clause]
         inheritance = bounds.inheritance(0) if self._is_root else None
         if effort.clip and failed.any():
@@ -128,21 +137,26 @@ class _Round:
             worst = self._worst_rows(bound, failed)
             splits = self._choose_splits(found, scores, worst, failed)
 
-        nodes, claims, still_open = (
-            batch.cases.nodes,
-            Claims.joined(self._claims),
-            self._open(failed),
-        )
+        still_open = self._open(failed)
+        levels, shaved = self._shave(asked, bound, scores, failed & (still_open.sum(1) == 1)[box])
+        if shaved:
+            splits = self._choose_splits(found, scores, worst, failed)
+
+        claims = Claims.joined(self._claims)
         flags, boxes = self._handed_down(still_open, claims)
+        self._hand_in(claims)
+        self._tree.record(self._nodes, flags)
         after = batch._replace(
-            cases=Cases(nodes, boxes, still_open),
+            cases=Cases(self._nodes, boxes, still_open),
             memory=asked.memory.take(failed),
             stakes=scores if effort.keeps_stakes else scores[:, :0],
+            levels=levels,
         )
+        if shaved:
+            after = after.narrowed(self._goal, shaved.narrowings)
         return Expansion(
-            nodes,
-            flags,
-            claims.at(nodes[claims.node]),
+            batch.cases.nodes,
+            self._tree,
             float(np.exp2(-batch.depth[~still_open.any(1)]).sum()),
             after.take(box[worst]),
             bound[worst],
@@ -191,6 +205,26 @@ class _Round:
                 )
                 self._blames += blames
                 self._claims += claims
+            if effort.lemmas and self._inherited is not None and optimise.can_probe:
+                self._hand_in(Claims.joined(self._claims))
+                tighten_by_lemmas(optimise, self._inherited, step, self._tree, self._nodes)
+
+    def _hand_in(self, claims: Claims) -> None:
+        self._tree.claim(claims.at(self._nodes[claims.node]))
+        self._claims = []
+
+    def _shave(
+        self, asked: Objectives, bound: Array, scores: Array, wanted: Array
+    ) -> tuple[Array, Shaved | None]:
+        """The cases of the wanted rows. Returns every case's levels too."""
+        levels, chosen = self._batch.levels, np.flatnonzero(wanted & np.isfinite(bound))
+        if not (self._effort.shaves and self._optimise.can_probe and len(chosen)):
+            return levels, None
+        levels = levels.copy() if levels.size else untried(*scores.shape)
+        shortfall = TINY - bound[chosen]
+        shaved = shave(self._optimise, asked.take(chosen), shortfall, scores, levels, _ZEAL)
+        self._claims += [shaved.claims] if shaved else []
+        return levels, shaved
 
     def _favoured(self) -> dict[int, Array]:
         """By step, the elements with the highest stakes, if the effort is spent on those alone."""

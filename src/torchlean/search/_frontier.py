@@ -16,7 +16,8 @@ from torchlean.relaxation._boxes import Boxes, Sides, narrowed
 from torchlean.relaxation._pass import Inheritance
 from torchlean.relaxation._program import Program
 from torchlean.search._columns import slope_columns
-from torchlean.search._objectives import Cuts, Memory
+from torchlean.search._objectives import Cuts, Memory, Narrowings
+from torchlean.search._shaving import untried
 
 _NOWHERE = -3  # a position that narrows nothing
 
@@ -29,6 +30,8 @@ class Batch(NamedTuple):
     """One row for each (case, open clause)."""
     stakes: Array
     """The scores of each case's parent, or no columns."""
+    levels: Array
+    """For `shave`, or no columns."""
 
     @staticmethod
     def fresh(goal: Goal, cases: Cases) -> "Batch":
@@ -39,7 +42,12 @@ class Batch(NamedTuple):
         weights = (real / real.sum(1, keepdims=True)).astype(dtype)
         memory = Memory(np.zeros(shape, np.uint8), np.zeros((len(real), 0), dtype), weights)
         return Batch(
-            cases, np.zeros(count, int), Cuts.none(count), memory, np.zeros((count, 0), dtype)
+            cases,
+            np.zeros(count, int),
+            Cuts.none(count),
+            memory,
+            np.zeros((count, 0), dtype),
+            untried(count, 0),
         )
 
     def __bool__(self) -> bool:
@@ -49,8 +57,12 @@ class Batch(NamedTuple):
     def nbytes(self) -> int:
         tables = [side for bounds in self.cases.boxes.bounds.values() for side in bounds]
         return sum(
-            t.nbytes for t in (*tables, self.cases.open, *self.cuts, *self.memory, self.stakes)
+            t.nbytes
+            for t in (*tables, self.cases.open, *self.cuts, *self.memory, self.stakes, self.levels)
         )
+
+    def at(self, nodes: Array) -> "Batch":
+        return self._replace(cases=self.cases._replace(nodes=nodes))
 
     def take(self, index: Array) -> "Batch":
         return self._as_parents_of(self.cases.take(index), index)
@@ -65,6 +77,7 @@ class Batch(NamedTuple):
             self.cuts.take(parent),
             self.memory.take(row),
             self.stakes[parent],
+            self.levels[parent],
         )
 
     def halved(self, goal: Goal, first_half: Array, position: Array, point: Array) -> "Batch":
@@ -76,31 +89,42 @@ class Batch(NamedTuple):
         return halves._replace(depth=halves.depth + 1)
 
     def boxes_within(self, program: Program, root: Inheritance) -> Boxes:
-        """Where only splits narrow the root's intervals, the cuts are a far smaller record."""
-        count, bounds = len(self.depth), {0: self.cases.boxes.bounds[0]}
+        """Where only cuts narrow the root's intervals, they are a far smaller record."""
         case, cut = np.nonzero(self.cuts.sign)
-        position, sign, point = (table[case, cut] for table in self.cuts)
-        steps, elements = program.locate(position)
-        for step in np.unique(steps).tolist():
-            here = steps == step
-            sides = Sides(case[here], elements[here], sign[here] < 0)
-            bounds[step] = narrowed(root.bounds[step], count, sides, point[here])
-        return Boxes(count, bounds)
+        cuts = Narrowings(case, *(table[case, cut] for table in self.cuts))
+        known = {
+            step: root.bounds[step] for step in np.unique(program.locate(cuts.position)[0]).tolist()
+        }
+        return narrowed_boxes(
+            program, Boxes(len(self.depth), known | {0: self.cases.boxes.bounds[0]}), cuts
+        )
+
+    def narrowed(self, goal: Goal, cuts: Narrowings) -> "Batch":
+        """As `cut`, in the boxes too."""
+        boxes = narrowed_boxes(goal.program, self.cases.boxes, cuts)
+        return self._replace(cases=self.cases._replace(boxes=boxes)).cut(goal, *cuts)
 
     def cut(self, goal: Goal, case: Array, position: Array, sign: Array, point: Array) -> "Batch":
-        """With one more split in each of these cases. One on an input needs no multiplier."""
+        """With these further cuts, by case. One on an input needs no multiplier."""
         inner = goal.program.locate(position)[0] > 0
         if not inner.any():
             return self
         case, position, sign, point = (column[inner] for column in (case, position, sign, point))
-        used = np.count_nonzero(self.cuts.sign, axis=1)
-        batch = self._with_depth(used.max() + 1)
         # One that moves the same end again takes the place, and the multiplier, of the first.
-        known = batch.cuts.take(case)
-        is_same = (known.position == position[:, None]) & (known.sign == sign[:, None])
-        place = (is_same | (known.sign == 0)).argmax(1)
-        earlier = np.where(is_same.any(1), known.point[np.arange(len(case)), place], point)
-        point = sign * np.maximum(sign * point, sign * earlier)
+        known = self.cuts.take(case)
+        again, same = np.nonzero(
+            (known.position == position[:, None]) & (known.sign == sign[:, None])
+        )
+        point[again] = sign[again] * np.maximum(
+            *(sign[again] * [point[again], known.point[again, same]])
+        )
+        is_new = np.ones(len(case), bool)
+        is_new[again] = False
+        before = np.cumsum(is_new) - is_new
+        used = np.count_nonzero(self.cuts.sign, axis=1)
+        place = used[case] + before - before[np.searchsorted(case, case)]
+        place[again] = same
+        batch = self._with_depth(max(used.max(), place.max() + 1))
         for table, values in zip(batch.cuts, (position, sign, point), strict=True):
             table[case, place] = values
         return batch
@@ -117,7 +141,7 @@ class Batch(NamedTuple):
         if len(batches) == 1:
             return batches[0]
         most = max(batch.cuts.sign.shape[1] for batch in batches)
-        cases, depth, cuts, memories, stakes = zip(
+        cases, depth, cuts, memories, stakes, levels = zip(
             *(b._with_depth(most) for b in batches), strict=True
         )
         columns = min(table.shape[1] for table in stakes)
@@ -127,7 +151,23 @@ class Batch(NamedTuple):
             Cuts(*map(np.concatenate, zip(*cuts, strict=True))),
             Memory(*map(np.concatenate, zip(*memories, strict=True))),
             np.concatenate([table[:, :columns] for table in stakes]),
+            _joined_levels(levels),
         )
+
+
+def narrowed_boxes(program: Program, boxes: Boxes, cuts: Narrowings) -> Boxes:
+    """In the steps that they hold."""
+    bounds, (steps, elements) = dict(boxes.bounds), program.locate(cuts.position)
+    for step in bounds.keys() & np.unique(steps).tolist():
+        here = steps == step
+        sides = Sides(cuts.case[here], elements[here], cuts.sign[here] < 0)
+        bounds[step] = narrowed(bounds[step], boxes.count, sides, cuts.point[here])
+    return Boxes(boxes.count, bounds)
+
+
+def _joined_levels(tables: Sequence[Array]) -> Array:
+    columns = max(table.shape[1] for table in tables)
+    return np.concatenate([t if t.shape[1] else untried(len(t), columns) for t in tables])
 
 
 def _with_columns(table: Array, count: int) -> Array:
@@ -141,12 +181,15 @@ class Frontier:
     """Worst bound first, which finds counterexamples; deepest first once that takes much room."""
 
     def __init__(self, room: float) -> None:
+        self._room = room
+        self._serial = itertools.count()
+        self.clear()
+
+    def clear(self) -> None:
         self.nbytes = 0
         self.count = 0
-        self._room = room
         self._deepest_first = False
         self._heap: list[tuple[float, int, Batch, float]] = []
-        self._serial = itertools.count()
 
     def push(self, batch: Batch, bound: float) -> None:
         self.nbytes += batch.nbytes

@@ -38,6 +38,15 @@ class Cuts(NamedTuple):
         return Cuts(*(table[index] for table in self))
 
 
+class Narrowings(NamedTuple):
+    """Further cuts, in the order of their cases."""
+
+    case: Array
+    position: Array
+    sign: Array
+    point: Array
+
+
 class Memory(NamedTuple):
     """Where the optimisation of each row starts. It is left where that ended."""
 
@@ -51,6 +60,20 @@ class Memory(NamedTuple):
     def take(self, index: Array | slice) -> "Memory":
         """A slice gives views."""
         return Memory(*(table[index] for table in self))
+
+
+class Probes(NamedTuple):
+    """Each row bounds sign·element, where its objective is at most 0, in place of the objective."""
+
+    position: Array
+    sign: Array
+    end: Array
+    """Of the element's interval, on that side."""
+    size: Array
+    """The element's weight beside the objective. It is left where the optimisation ended."""
+
+    def take(self, index: Array | slice) -> "Probes":
+        return Probes(*(column[index] for column in self))
 
 
 class Scoring(IntEnum):
@@ -86,6 +109,10 @@ class Objectives:
     """A gap is at least this share of what it would be with the opposite coefficient."""
     scores_by_case: bool = False
     """Add up the scores of a case's rows, each weighted by how far its bound is below 0."""
+    probes: Probes | None = None
+    """For the engine alone."""
+    pace: float = 1.0
+    """A factor on the engine's rates."""
 
     @property
     def has_slopes(self) -> bool:
@@ -108,6 +135,7 @@ class Objectives:
             memory=self.memory.take(index),
             useful_above=self.useful_above[index],
             trifle=self.trifle[index],
+            probes=self.probes and self.probes.take(index),
         )
 
 
@@ -165,9 +193,12 @@ def claims_of(
 ) -> Claims:
     """The chosen rows, as claims at their cases."""
     box, kind, (_, multipliers, weights) = asked.box[chosen], kind[chosen], asked.memory
-    signed = multipliers[chosen] * asked.cuts.sign[box]
+    size, point = np.ones((1, 1), weights.dtype), np.zeros(len(box))
+    if asked.probes:
+        size, point = asked.probes.size[chosen, None], (asked.probes.sign * found.bound)[chosen]
+    signed = multipliers[chosen] * asked.cuts.sign[box] / size
     row, cut = np.nonzero(signed)
-    weights = weights[chosen] * (kind >= REFUTATION)[:, None]
+    weights = weights[chosen] * (kind >= REFUTATION)[:, None] / size
     weighted = np.nonzero(weights)
     hints = {
         "slope": found.slopes.of_rows(chosen),
@@ -176,7 +207,12 @@ def claims_of(
         ),
         "weight": Listed(np.count_nonzero(weights, axis=1), weighted[1], weights[weighted]),
     }
-    tables = {"claim.node": box, "claim.kind": kind, "claim.target": target[chosen]}
+    tables = {
+        "claim.node": box,
+        "claim.kind": kind,
+        "claim.target": target[chosen],
+        "claim.point": point,
+    }
     for name, listed in hints.items():
         tables |= zip((f"{name}.count", f"{name}.position", f"{name}.value"), listed, strict=True)
     return Claims(tables)

@@ -45,6 +45,14 @@ class Optimiser:
         self.bounds, self._threads = bounds, threads
         self._runner: Runner | None = None
 
+    def on(self, bounds: BoundPass) -> "Optimiser":
+        return Optimiser(bounds, self._threads)
+
+    @property
+    def can_probe(self) -> bool:
+        """Only the engine can."""
+        return self._runner is not None
+
     def __call__(self, asked: Objectives) -> Outcome:
         """Its memory is left where the optimisation ended."""
         bounds = self.bounds

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._certificate import REFUTATION
-from torchlean.checker._proof import read_hints
+from torchlean.checker._certificate import REFUTATION, Claims
+from torchlean.checker._proof import read_hints, read_weights
 from torchlean.relaxation._boxes import Sides, pick, rows
-from torchlean.relaxation._pass import BoundPass, Hints
+from torchlean.relaxation._pass import BoundPass, Hints, by_step
 from torchlean.relaxation._rule import Entries
 from torchlean.search._advice import advice
 from torchlean.search._ascent import Evaluation, Rows, ascend
@@ -79,9 +79,23 @@ def confirm(bounds: BoundPass, asked: Objectives, found: Outcome) -> None:
     useful = found.bound > asked.useful_above
     claims = claims_of(asked, found, useful, REFUTATION + 0 * asked.box, asked.box)
     chosen = np.flatnonzero(useful)
+    if asked.probes:
+        for part in bounds.chunks(len(chosen)):
+            some, index = claims.take(np.arange(part.start, part.stop)), chosen[part]
+            found.bound[index] = _probed(bounds, asked.take(index), some)
+        return
     for view, index, own in _runs(bounds, asked.take(chosen), True) if len(chosen) else ():
         hints = view.localised(read_hints(claims.take(index), bounds.program))
         _record(found, _Run(view, chosen[index], own), hints)
+
+
+def _probed(bounds: BoundPass, asked: Objectives, claims: Claims) -> Array:
+    assert asked.probes is not None
+    program, (position, sign, _, _) = bounds.program, asked.probes
+    terms = by_step(program, np.arange(len(sign)), position, sign)
+    weights = read_weights(claims, asked.elements.shape[1]).astype(sign.dtype)
+    hints = read_hints(claims, program)
+    return bounds.combination(asked.last, asked.box, asked.elements, weights, hints, terms).bound
 
 
 def _record(found: Outcome, run: _Run, hints: Hints) -> None:

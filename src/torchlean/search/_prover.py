@@ -1,7 +1,8 @@
 """Branch and bound over a goal, with one strategy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import zip_longest
 
 import numpy as np
 
@@ -15,12 +16,21 @@ from torchlean.relaxation._pass import Inheritance
 from torchlean.search._attack import Leads
 from torchlean.search._expand import Expansion, expand
 from torchlean.search._frontier import Batch, Frontier
+from torchlean.search._optimiser import engine_if_due
 from torchlean.search._strategy import Effort, Strategy
 from torchlean.search._tree import Tree
 
 _BEST_FIRST_BYTES = 100e6
 _FIRST_POINT_TEST, _POINT_TEST_PERIOD = 8, 64
+_FEW_CASES = 16  # which cost about as much as refining the root
 _AT_A_POINT = Effort(60, backward=True)
+
+
+def _repays(effort: Effort, last: Effort, stakes: Array) -> bool:
+    if not effort.least_stake:
+        return True
+    passed_over = np.sort(stakes)[:, : -last.most_tightened].sum(1)
+    return not (passed_over < effort.least_stake * stakes.sum(1)).all()
 
 
 class Prover:
@@ -93,16 +103,16 @@ class Prover:
             yield from self._branch()
             return
         batch = self._batch(roots)
-        for effort in self._strategy.root:
+        for effort, following in zip_longest(self._strategy.root, self._strategy.root[1:]):
             found = expand(self._goal, self._budget, effort, None, batch)
             self._note(found)
-            is_left = np.isin(roots.nodes, found.left.cases.nodes)
+            is_left = np.isin(np.arange(len(roots.nodes)), found.left.cases.nodes)
             if found.left:
                 self.open_clauses = np.flatnonzero(found.left.cases.open.any(0))
                 yield found.leads
-            if not found.left or effort is self._strategy.root[-1]:
+            if not found.left or not (following and _repays(following, effort, found.left.stakes)):
                 break
-            self.tree.record(found.nodes, found.flags, found.claims)
+            self.tree.graft(found.tree, found.nodes)
             self.tree.forget(roots.nodes[is_left])
             self.share += found.share
             roots = roots.take(np.flatnonzero(is_left))
@@ -113,12 +123,33 @@ class Prover:
         if self._strategy.below.inherits:
             self._inherited = found.inheritance
         self._absorb(found)
+        if (refining := self._strategy.refining) and self._inherited:
+            yield from self._branch(until=self._is_hard)
+            if self._frontier.count:
+                yield self._start_again(found, refining)
         yield from self._branch()
 
-    def _branch(self) -> Iterator[Leads]:
+    def _is_hard(self) -> bool:
+        return (
+            self.tree.size > _FEW_CASES
+            and not self.stuck
+            and engine_if_due(self._goal.program, self._budget, 0) is not None
+        )
+
+    def _start_again(self, root: Expansion, effort: Effort) -> Leads:
+        self.tree, self.share = Tree(1), 0.0
+        self._frontier.clear()
+        left = self._grafted(root).left
+        below = left.at(self.tree.go_on(left.cases.nodes))
+        found = expand(self._goal, self._budget, effort, self._inherited, below)
+        self._note(found)
+        self._absorb(found)
+        return found.leads
+
+    def _branch(self, until: Callable[[], bool] = lambda: False) -> Iterator[Leads]:
         def take() -> Batch | None:
             wanted = self._budget.pool.portion(self._frontier.count, self._strategy.batch)
-            return self._frontier.pop(wanted)
+            return None if until() else self._frontier.pop(wanted)
 
         work = partial(expand, self._goal, self._budget, self._strategy.below, self._inherited)
         for count, found in enumerate(self._budget.pool.drain(take, work), 1):
@@ -139,8 +170,12 @@ class Prover:
     def _batch(self, cases: Cases) -> Batch:
         return Batch.fresh(self._goal, cases)
 
+    def _grafted(self, found: Expansion) -> Expansion:
+        nodes = self.tree.graft(found.tree, found.nodes)[found.left.cases.nodes]
+        return found._replace(left=found.left.at(nodes))
+
     def _absorb(self, found: Expansion) -> None:
-        self.tree.record(found.nodes, found.flags, found.claims)
+        found = self._grafted(found)
         self.share += found.share
         self.stuck |= not found.splits.possible.all()
         splitting = np.flatnonzero(found.splits.possible)
@@ -165,7 +200,9 @@ class Prover:
         is_open = np.zeros((len(points), len(goal.owner)), bool)
         is_open[:, self.open_clauses] = goal.owner[self.open_clauses] == regions[:, None]
         boxes = Boxes(len(points), {0: Interval(points, points)})
-        cases = Cases(np.arange(len(points)), boxes, is_open).take(np.flatnonzero(is_open.any(1)))
+        cases = Cases(np.zeros(len(points), int), boxes, is_open).take(
+            np.flatnonzero(is_open.any(1))
+        )
         return (
             not len(cases.nodes)
             or not expand(goal, self._budget, _AT_A_POINT, None, self._batch(cases)).left

@@ -111,7 +111,7 @@ class _Cases:
         tables = {f"{kind}.count": np.full(len(box), kind == "weight") for kind in HINT_KINDS}
         tables |= {f"{k}.{part}": np.zeros(0) for k in HINT_KINDS for part in ("position", "value")}
         tables |= {"weight.position": places, "weight.value": np.ones(len(box))}
-        tables |= {"claim.node": nodes[box], "claim.target": clause}
+        tables |= {"claim.node": nodes[box], "claim.target": clause, "claim.point": 0 * box}
         claims = Claims(tables | {"claim.kind": np.full(len(box), REFUTATION)})
         self._tree.record(nodes[closed], BACKWARD, claims.take(np.flatnonzero(closed[box])))
         return np.asarray(closed)

@@ -17,6 +17,7 @@ FEW_INPUTS = 24  # splitting inputs comes first up to here,
 _SOME_INPUTS = 100  # and gets a share of the time up to here
 _FEW_TERMS = 8
 _FEW_TIGHTENED = 400
+_MOSTLY = 0.8
 _WIDE = 10_000  # elements
 _COSTLY = 2e9  # neurons × elements
 _FORWARD_FROM = 20_000  # neurons
@@ -39,6 +40,8 @@ class Effort:
     """For tightening loose elements with hints of their own; 0 leaves that out."""
     most_tightened: int = 0
     """If not 0, that is done for so many elements alone: those that mattered most before."""
+    least_stake: float = 0.0
+    """At a root, this is left out unless what the last effort passed over has such a share."""
     least_gain: float = 0.0
     """The share of an interval that repays a claim."""
     blame: bool = False
@@ -48,6 +51,9 @@ class Effort:
     clip: bool = False
     checked_every: int = 1
     """The bounds of a node without claims are handed down only at every so many levels."""
+    shaves: bool = False
+    """Narrow intervals to the runs that meet the one open clause."""
+    lemmas: bool = False
     part_clauses: bool = False
     """Give each clause a tree of its own."""
 
@@ -63,6 +69,8 @@ class Strategy:
     """Tried in turn before the first split."""
     below: Effort
     batch: int
+    refining: Effort | None = None
+    """If a few splits do not settle it, the search starts again with this."""
 
 
 def free_inputs(goal: Goal) -> int:
@@ -99,8 +107,19 @@ def _is_piecewise_linear(program: Program) -> bool:
     return all(isinstance(program.steps[index].rule, ReluRule) for index in program.nonlinear)
 
 
+def _is_mostly_relus(program: Program) -> bool:
+    """Curves and products are many, and each costs a bound too little to repay shaving."""
+    steps = [program.steps[index] for index in program.nonlinear]
+    relus = sum(step.size for step in steps if isinstance(step.rule, ReluRule))
+    return relus >= _MOSTLY * sum(step.size for step in steps)
+
+
 def _neurons(goal: Goal) -> int:
     return max(1, sum(goal.program.steps[step].size for step in goal.program.splittable[1:]))
+
+
+def _is_costly(goal: Goal) -> bool:
+    return _neurons(goal) * goal.program.width >= _COSTLY
 
 
 def _on_inputs(goal: Goal, budget: Budget) -> Strategy:
@@ -128,7 +147,13 @@ def _on_neurons(goal: Goal, budget: Budget) -> Strategy:
     room = min(_RETIGHTENING_ELEMENTS, budget.plan.room / (64 * budget.plan.workers))
     if neurons**2 > room or program.local:
         root = tuple(replace(effort, part_clauses=True) for effort in _at_a_large_root(goal))
-        return Strategy(root, Effort(10, inherits=inherits, part_clauses=True), size)
+        below = Effort(
+            5 if _is_costly(goal) else 10,
+            inherits=inherits,
+            shaves=_is_mostly_relus(program),
+            part_clauses=True,
+        )
+        return Strategy(root, below, size)
     # On a small network, iterations are cheaper than the cases that they save.
     iterations = min(100, max(20, 4000 // neurons))
     below = Effort(
@@ -140,7 +165,10 @@ def _on_neurons(goal: Goal, budget: Budget) -> Strategy:
     )
     thorough = Effort(40, backward=True, side_iterations=10, blame=True)
     size = min(size, max(2, int(room / 4 / neurons**2)))
-    return Strategy((Effort(20, backward=True), thorough), below, size)
+    has_depth = not program.sharp.issuperset(program.splittable)
+    refining = replace(below, clause_iterations=40, side_iterations=10, lemmas=True)
+    root = Effort(20, backward=True), thorough
+    return Strategy(root, below, size, refining if inherits and has_depth else None)
 
 
 def _at_a_large_root(goal: Goal) -> list[Effort]:
@@ -149,7 +177,7 @@ def _at_a_large_root(goal: Goal) -> list[Effort]:
     every = Effort(20, backward=True, in_cone=bool(program.local), keeps_stakes=True)
     thorough = replace(every, clause_iterations=40, side_iterations=10, least_gain=0.002)
     ladder = [every, replace(thorough, most_tightened=_FEW_TIGHTENED)]
-    if neurons * program.width < _COSTLY:
+    if not _is_costly(goal):
         return [*ladder, replace(thorough, most_tightened=8 * _FEW_TIGHTENED)]
     few = Effort(40, side_iterations=1, most_tightened=_FEW_TIGHTENED, keeps_stakes=True)
     cheap = [Effort(10, keeps_stakes=True), few]
@@ -158,8 +186,5 @@ def _at_a_large_root(goal: Goal) -> list[Effort]:
         program.steps[step].size for step in program.local.intersection(program.splittable)
     )
     has_cones = 2 * in_cones > neurons and _is_piecewise_linear(program)
-    return (
-        [*cheap, *ladder]
-        if has_cones
-        else [*cheap, replace(few, most_tightened=4 * _FEW_TIGHTENED)]
-    )
+    more = replace(few, most_tightened=4 * _FEW_TIGHTENED, least_stake=0.4)
+    return [*cheap, *ladder] if has_cones else [*cheap, more]

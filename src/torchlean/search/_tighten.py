@@ -8,7 +8,7 @@ from torchlean._types import Array
 from torchlean.checker._certificate import LOWER_BOUND, UPPER_BOUND, Claims
 from torchlean.relaxation._boxes import Sides, pick, rows
 from torchlean.relaxation._pass import BoundPass, both_sides
-from torchlean.search._objectives import Cuts, Memory, Objectives, Scoring, claims_of
+from torchlean.search._objectives import Cuts, Memory, Objectives, Outcome, Scoring, claims_of
 from torchlean.search._optimiser import Optimiser
 
 _TRIFLE = 3e-4  # of an interval's width
@@ -39,7 +39,7 @@ def sides_of(bounds: BoundPass, step: int, wanted: Array) -> Sides:
     return sides.take(np.lexsort((sides.element % pixels, sides.box)))
 
 
-def _objectives(bounds: BoundPass, step: int, sides: Sides, cuts: Cuts) -> Objectives:
+def objectives_on_sides(bounds: BoundPass, step: int, sides: Sides, cuts: Cuts) -> Objectives:
     count, dtype = len(sides.box), bounds.program.dtype
     memory = Memory(
         np.zeros((count, 0), np.uint8),
@@ -55,7 +55,7 @@ def tighten_by_default(optimise: Optimiser, step: int, sides: Sides, blame: bool
     bounds = optimise.bounds
     if not len(sides.box) or (step in bounds.program.sharp and not blame):
         return []
-    asked = _objectives(bounds, step, sides, Cuts.none(bounds.count))
+    asked = objectives_on_sides(bounds, step, sides, Cuts.none(bounds.count))
     found = optimise(asked.but(with_inputs=blame))
     bounds.narrow(step, sides, found.bound)
     return [Blame(step, sides, input_spread(bounds, sides.box, found.on_inputs))] if blame else []
@@ -80,7 +80,7 @@ def tighten_by_ascent(
         return [], []
     lower, upper = (pick(end, sides.box, sides.element) for end in bounds.bounds[step])
     width = np.nan_to_num(upper - lower, posinf=0)
-    asked = _objectives(bounds, step, sides, cuts).but(
+    asked = objectives_on_sides(bounds, step, sides, cuts).but(
         iterations=iterations,
         useful_above=np.where(sides.is_upper, -upper, lower) + least_gain * width,
         scoring=Scoring.GAPS if blame else Scoring.NONE,
@@ -92,6 +92,12 @@ def tighten_by_ascent(
     found = optimise(asked)
     gains = found.bound > asked.useful_above
     bounds.narrow(step, sides.take(gains), found.bound[gains])
-    kind = np.where(sides.is_upper, UPPER_BOUND, LOWER_BOUND)
-    claims = claims_of(asked, found, gains, kind, bounds.program.steps[step].start + sides.element)
-    return [Blame(step, sides, found.scores)] * blame, [claims]
+    return [Blame(step, sides, found.scores)] * blame, [
+        claims_on_sides(bounds, asked, found, gains)
+    ]
+
+
+def claims_on_sides(bounds: BoundPass, asked: Objectives, found: Outcome, chosen: Array) -> Claims:
+    kind = np.where(asked.memory.weights[:, 0] < 0, UPPER_BOUND, LOWER_BOUND)
+    position = bounds.program.steps[asked.last].start + asked.elements[:, 0]
+    return claims_of(asked, found, chosen, kind, position)

@@ -6,7 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from torchlean._types import Array
-from torchlean.checker._certificate import LEAF, TABLE_TYPES, Claims
+from torchlean.checker._certificate import BY_CLAUSE, INHERITED, LEAF, TABLE_TYPES, Claims
+from torchlean.relaxation._boxes import Sides
+
+_EVERY_CLAUSE = 2.0**40
 
 
 class _Splits(NamedTuple):
@@ -26,11 +29,16 @@ class Tree:
         self._flags: list[tuple[Array, Array]] = []
         self._claims: list[Claims] = []
 
-    def record(self, nodes: Array, flags: Array | int, claims: Claims) -> None:
+    def record(self, nodes: Array, flags: Array | int, claims: Claims | None = None) -> None:
         """`flags` say how the nodes were bounded."""
         self._flags.append((nodes, np.broadcast_to(flags, nodes.shape)))
-        self._claims.append(claims)
-        self.nbytes += sum(table.nbytes for table in claims.tables.values())
+        if claims is not None:
+            self.claim(claims)
+
+    def claim(self, claims: Claims) -> None:
+        if len(claims.node):
+            self._claims.append(claims)
+            self.nbytes += claims.nbytes
 
     def split(self, nodes: Array, positions: Array, points: Array) -> Array:
         """The first of each node's two new halves."""
@@ -39,6 +47,37 @@ class Tree:
         self.size += 2 * len(nodes)
         self.nbytes += 100 * len(nodes)
         return first_half
+
+    def go_on(self, nodes: Array) -> Array:
+        """For each, a node that has the same case, with what was claimed so far.
+
+        It is the half of a split that gets every clause.
+        """
+        first = self.split(
+            nodes, np.full(len(nodes), BY_CLAUSE), np.full(len(nodes), _EVERY_CLAUSE)
+        )
+        self.record(first + 1, INHERITED)
+        return first
+
+    def chain(self, nodes: Array, sides: Sides, positions: Array, points: Array) -> Array:
+        """Split each side off its case in turn. Returns those halves, and moves `nodes` on."""
+        left = self.size + 2 * np.arange(len(points)) + ~sides.is_upper
+        starts = np.diff(sides.box, prepend=-1) != 0
+        splitting = np.where(starts, nodes[sides.box], np.roll(left, 1))
+        self.record(splitting, INHERITED)
+        ends = np.roll(starts, -1)
+        nodes[sides.box[ends]] = left[ends]
+        return np.asarray(self.split(splitting, positions, points) + sides.is_upper)
+
+    def graft(self, other: "Tree", nodes: Array) -> Array:
+        """Take in a tree whose roots are these nodes. Returns the numbers of all of its nodes."""
+        number = np.concatenate([nodes, self.size + np.arange(other.size - other.roots)])
+        for splits in other._splits:
+            self.split(number[splits.node], splits.position, splits.point)
+        self._flags += [(number[own], flags) for own, flags in other._flags]
+        self._claims += [claims.at(number[claims.node]) for claims in other._claims]
+        self.nbytes += sum(claims.nbytes for claims in other._claims)
+        return number
 
     def ancestry(self, nodes: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
         """Level by level: which of the nodes, and the position, side and point of the split."""

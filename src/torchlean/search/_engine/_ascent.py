@@ -19,7 +19,10 @@ from torchlean.search._engine._records import (
 )
 from torchlean.search._engine._seeds import (
     find_slots,
+    follow,
+    probed,
     read_seeds,
+    seed_count,
     set_rates,
     update_seeds,
     write_seeds,
@@ -66,7 +69,7 @@ def _ascend(c: Circuit, r: Relaxation, t: Tape, w: Work) -> Lanes:
     """Leaves the best hints that it met, with their coefficients."""
     trifle, best, going = _of_rows(t, w.trifle), lanes(-np.inf), lanes(1.0)
     for iteration in range(w.iterations):
-        bound = backward(c, r, t, w)
+        bound = probed(t, w, backward(c, r, t, w))
         improved = np.where(bound >= best, 1.0, 0.0)
         going = np.where(abs(bound - best) > trifle, going, 0.0)
         best = np.maximum(bound, best)
@@ -75,6 +78,8 @@ def _ascend(c: Circuit, r: Relaxation, t: Tape, w: Work) -> Lanes:
             break
         if iteration == 0 and w.depth:
             set_rates(t, w, bound)
+        if w.probes:
+            follow(t, w, best)
         forward(c, r, t, w.paces[iteration], improved)
         update_seeds(t, w, w.paces[iteration], improved)
     if np.all(improved > 0):
@@ -82,9 +87,9 @@ def _ascend(c: Circuit, r: Relaxation, t: Tape, w: Work) -> Lanes:
     for unit in range(t.first_unit[1], t.units):
         at = t.unit_vectors[unit]
         t.store[at + HINT] = np.where(improved > 0, t.store[at + HINT], t.store[at + BEST])
-    for at in range(0, SEED_VECTORS * (w.places + w.depth), SEED_VECTORS):
+    for at in range(0, SEED_VECTORS * seed_count(w), SEED_VECTORS):
         t.seeds[at + HINT] = np.where(improved > 0, t.seeds[at + HINT], t.seeds[at + BEST])
-    return backward(c, r, t, w)
+    return probed(t, w, backward(c, r, t, w))
 
 
 @kernel

@@ -30,12 +30,13 @@ from torchlean.search._engine._records import (
     Work,
 )
 from torchlean.search._engine._tables import tables_of
-from torchlean.search._objectives import Listed, Objectives, Outcome
+from torchlean.search._objectives import Listed, Objectives, Outcome, Probes
 from torchlean.search._schedule import paces
 
 _EFFORT = 2**20  # of one call, between two looks at the deadline
 _LEAST_SEEDS = 64
 _THREADED_FROM = 10**7  # rows × iterations × elements
+_NO_PROBES = Probes(np.zeros(0, int), *np.zeros((3, 0), np.float32))
 
 
 @cache
@@ -203,7 +204,7 @@ class Runner:
         self, relaxation: Record, asked: Objectives, found: Outcome, span: range
     ) -> list[Listed]:
         listed, row, circuit = [], span.start, self.engine.circuit
-        with self.engine.bench(asked.elements.shape[1] + asked.cuts.sign.shape[1]) as bench:
+        with self.engine.bench(asked.elements.shape[1] + asked.cuts.sign.shape[1] + 1) as bench:
             work = Record(self._work(asked, found, bench))
             addresses = [item.address for item in (circuit, relaxation, bench.tape, work)]
             while row < span.stop:
@@ -214,7 +215,7 @@ class Runner:
         return listed
 
     def _work(self, asked: Objectives, found: Outcome, bench: _Bench) -> Work:
-        cuts, memory = asked.cuts, asked.memory
+        cuts, memory, probes = asked.cuts, asked.memory, asked.probes or _NO_PROBES
         elements = self.engine.circuit.value.first[asked.last] + asked.elements
         cut_elements = self.engine.numbers(self._bounds.program, cuts.position)
         return Work(
@@ -228,10 +229,17 @@ class Runner:
             cut_sign=cuts.sign,
             cut_point=cuts.point,
             multipliers=memory.multipliers,
+            probes=asked.probes is not None,
+            probe_element=self.engine.numbers(self._bounds.program, probes.position).astype(
+                np.int32
+            ),
+            probe_sign=probes.sign,
+            probe_end=probes.end,
+            probe_size=probes.size,
             slope_columns=memory.slopes.shape[1],
             slopes=memory.slopes,
             iterations=asked.iterations,
-            paces=paces(asked.iterations),
+            paces=paces(asked.iterations) * np.float32(asked.pace),
             enough=asked.enough,
             trifle=np.asarray(asked.trifle, np.float32),
             useful_above=np.asarray(asked.useful_above, np.float32),

@@ -128,7 +128,7 @@ class Tape:
     store: Vectors
 
     seed_slot: Ints
-    """The backward pass starts from seeds: the objective's places, and then the cuts."""
+    """The backward pass starts from seeds: the objective's places, the cuts, and a probe."""
     seeds: Vectors
     spare: Vectors
 
@@ -147,6 +147,12 @@ class Work:
     cut_sign: Floats
     cut_point: Floats
     multipliers: Floats
+    probes: int
+    """1 if each row has one, and else 0."""
+    probe_element: Ints
+    probe_sign: Floats
+    probe_end: Floats
+    probe_size: Floats
     slope_columns: int
     slopes: Bytes
 

@@ -24,7 +24,15 @@ from torchlean.search._engine._records import (
 from torchlean.search._engine._taping import PINNED, REACHED
 from torchlean.search._engine._units import clamped
 from torchlean.search._objectives import TINY
-from torchlean.search._schedule import DECAY, GROWTH, MEMORY, MOMENTUM, MULTIPLIER_RATE, WEIGHT_RATE
+from torchlean.search._schedule import (
+    DECAY,
+    GROWTH,
+    MEMORY,
+    MOMENTUM,
+    MULTIPLIER_RATE,
+    PROBE_RATE,
+    WEIGHT_RATE,
+)
 
 
 def adam_step(vectors: Vectors, at: int, gradient: Lanes, improved: Lanes) -> Lanes:
@@ -37,10 +45,14 @@ def adam_step(vectors: Vectors, at: int, gradient: Lanes, improved: Lanes) -> La
     return mean / (np.sqrt(square) + TINY)
 
 
+def seed_count(w: Work) -> int:
+    return w.places + w.depth + w.probes
+
+
 @kernel
 def read_seeds(c: Circuit, t: Tape, w: Work) -> None:
     """Until `find_slots`, a seed has its element in place of its slot."""
-    for seed in range(w.places + w.depth):
+    for seed in range(seed_count(w)):
         at = SEED_VECTORS * seed
         for field in range(SEED_VECTORS):
             t.seeds[at + field] = lanes(0.0)
@@ -49,6 +61,11 @@ def read_seeds(c: Circuit, t: Tape, w: Work) -> None:
             if seed < w.places:
                 element, sign, mark = w.elements[row * w.places + seed], 1.0, REACHED
                 hint = w.weights[row * w.places + seed]
+            elif seed == w.places + w.depth:
+                element, sign, mark = w.probe_element[row], w.probe_sign[row], REACHED
+                hint = w.probe_size[row]
+                t.seeds[at + POINT, lane] = w.probe_end[row]
+                t.seeds[at + RATE, lane] = PROBE_RATE * hint
             else:
                 cut = w.box[row] * w.depth + seed - w.places
                 element, sign = w.cut_element[cut], -w.cut_sign[cut]
@@ -65,7 +82,7 @@ def read_seeds(c: Circuit, t: Tape, w: Work) -> None:
 
 
 def find_slots(t: Tape, w: Work) -> None:
-    for place in range(LANES * (w.places + w.depth)):
+    for place in range(LANES * seed_count(w)):
         element = t.seed_slot[place]
         t.seed_slot[place] = t.slot[element] if element >= 0 else 0
 
@@ -73,7 +90,7 @@ def find_slots(t: Tape, w: Work) -> None:
 def sow(t: Tape, w: Work) -> Lanes:
     """Returns their offset."""
     offset = lanes(0.0)
-    for seed in range(w.places + w.depth):
+    for seed in range(seed_count(w)):
         at = SEED_VECTORS * seed
         signed = t.seeds[at + SIGN] * t.seeds[at + HINT]
         offset -= signed * t.seeds[at + POINT]
@@ -81,6 +98,21 @@ def sow(t: Tape, w: Work) -> Lanes:
         for lane in range(LANES):
             t.coefficient[t.seed_slot[LANES * seed + lane], lane] += t.spare[0, lane]
     return offset
+
+
+def probed(t: Tape, w: Work, bound: Lanes) -> Lanes:
+    """What a row's bound says of its probe, if it has one."""
+    if not w.probes:
+        return bound
+    at = SEED_VECTORS * (w.places + w.depth)
+    return t.seeds[at + SIGN] * t.seeds[at + POINT] + bound / t.seeds[at + HINT]
+
+
+def follow(t: Tape, w: Work, best: Lanes) -> None:
+    """Dinkelbach's method: a quotient is greatest where its numerator, less that share, is 0."""
+    at = SEED_VECTORS * (w.places + w.depth)
+    sign = t.seeds[at + SIGN]
+    t.seeds[at + POINT] = sign * np.maximum(sign * t.seeds[at + POINT], best)
 
 
 @kernel
@@ -101,13 +133,13 @@ def set_rates(t: Tape, w: Work, bound: Lanes) -> None:
 def update_seeds(t: Tape, w: Work, pace: float, improved: Lanes) -> None:
     """After a forward pass."""
     seeds, objective, total = t.seeds, lanes(0.0), lanes(0.0)
-    for seed in range(w.places + w.depth):
+    for seed in range(seed_count(w)):
         at = SEED_VECTORS * seed
         for lane in range(LANES):
             seeds[at + GRADIENT, lane] = t.value[t.seed_slot[LANES * seed + lane], lane]
         if seed < w.places:
             objective += seeds[at + HINT] * seeds[at + GRADIENT]
-    for seed in range(w.places + w.depth):
+    for seed in range(seed_count(w)):
         at = SEED_VECTORS * seed
         # The weights stay on the simplex.
         level = objective if seed < w.places else seeds[at + POINT]
@@ -117,7 +149,8 @@ def update_seeds(t: Tape, w: Work, pace: float, improved: Lanes) -> None:
             agreement = gradient * seeds[at + PREVIOUS]
             seeds[at + RATE] *= np.where(agreement > 0, GROWTH, np.where(agreement < 0, DECAY, 1.0))
             seeds[at + PREVIOUS] = gradient
-            seeds[at + HINT] = np.maximum(seeds[at + HINT] + seeds[at + RATE] * direction, 0.0)
+            least = seeds[at + HINT] * (0.5 if seed == w.places + w.depth else 0.0)
+            seeds[at + HINT] = np.maximum(seeds[at + HINT] + seeds[at + RATE] * direction, least)
         elif w.places > 1:
             seeds[at + HINT] = clamped(seeds[at + HINT] + WEIGHT_RATE * direction)
             total += seeds[at + HINT]
@@ -132,3 +165,5 @@ def write_seeds(t: Tape, w: Work, lane: int) -> None:
         w.weights[row * w.places + seed] = t.seeds[SEED_VECTORS * seed + HINT, lane]
     for cut in range(w.depth):
         w.multipliers[row * w.depth + cut] = t.seeds[SEED_VECTORS * (w.places + cut) + HINT, lane]
+    if w.probes:
+        w.probe_size[row] = t.seeds[SEED_VECTORS * (w.places + w.depth) + HINT, lane]
