@@ -5,6 +5,7 @@ The record is `expected.csv` beside the instances and `disputed.csv` one folder 
 
 import argparse
 import csv
+import json
 import sys
 import tempfile
 from collections import Counter
@@ -28,7 +29,7 @@ def known_answers(folder: Path) -> dict[tuple[str, str], str]:
     return answers
 
 
-def fault(row: dict[str, str], known: str, folder: Path, certificates: Path) -> str | None:
+def fault(row: dict[str, str], known: str, folder: Path, made: Path) -> str | None:
     model, prop = (
         path if path.exists() else Path(f"{path}.gz")
         for path in (folder / row["onnx"], folder / row["vnnlib"])
@@ -38,11 +39,11 @@ def fault(row: dict[str, str], known: str, folder: Path, certificates: Path) -> 
         return row["reason"]
     if {verdict, known} == {"sat", "unsat"}:
         return f"{verdict}, but the record says {known}"
-    if verdict == "unsat" and not tl.check(model, prop, certificates / row["certificate"]):
+    if verdict == "unsat" and not tl.check(model, prop, made / row["certificate"]):
         return "the stored certificate is rejected"
     if verdict == "sat":
-        witness = tl.verify(model, prop).witness
-        if witness is None or not reproduces(model, prop, witness.inputs):
+        witness = json.loads((made / row["witness"]).read_text())
+        if not reproduces(model, prop, witness["inputs"]):
             return "onnxruntime does not reproduce the witness"
     return None
 
@@ -50,23 +51,24 @@ def fault(row: dict[str, str], known: str, folder: Path, certificates: Path) -> 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("instances", type=Path)
+    parser.add_argument("--keep", type=Path, help="a new folder for the results and certificates")
     arguments, for_suite = parser.parse_known_args()
     folder = arguments.instances.parent
     known = known_answers(folder)
     with tempfile.TemporaryDirectory() as scratch:
-        results, certificates = Path(scratch, "results.csv"), Path(scratch, "certificates")
-        options = ["--out", str(results), "--certificates", str(certificates), *for_suite]
+        made = arguments.keep or Path(scratch)
+        made.mkdir(parents=True, exist_ok=arguments.keep is None)
+        results = made / "results.csv"
+        options = [f"--out={results}", f"--certificates={made}", f"--witnesses={made}", *for_suite]
         found = measure([TORCHLEAN, "suite", str(arguments.instances), *options])
         if not (rows := table(results)):
             sys.exit(found.output)
         faults = 0
         for row in rows:
-            if problem := fault(
-                row, known.get((row["onnx"], row["vnnlib"]), ""), folder, certificates
-            ):
+            if problem := fault(row, known.get((row["onnx"], row["vnnlib"]), ""), folder, made):
                 faults += 1
                 print(f"FAULT {row['onnx']} {row['vnnlib']}: {problem}")
-        largest = max((path.stat().st_size for path in certificates.iterdir()), default=0)
+        largest = max((path.stat().st_size for path in made.glob("*.cert")), default=0)
     solved = [float(row["seconds"]) for row in rows if row["verdict"] in ("sat", "unsat")]
     print(
         f"{folder.resolve().name}: {dict(Counter(row['verdict'] for row in rows))} of {len(rows)}; "

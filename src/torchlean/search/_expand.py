@@ -95,7 +95,7 @@ class _Round:
         self._at_root = batch.cases.nodes < len(goal.regions)
         self._is_root = len(batch.depth) == 1 and self._at_root[0]
         self._optimise = Optimiser(
-            self._bounds, budget.pool.threads if self._is_root or effort.lemmas else 1
+            self._bounds, budget.pool.threads if self._is_root or effort.lemma_rounds else 1
         )
         self._box, self._clause = np.nonzero(batch.cases.open)
         self._is_clipped = np.zeros(len(batch.depth), bool)
@@ -205,9 +205,11 @@ class _Round:
                 )
                 self._blames += blames
                 self._claims += claims
-            if effort.lemmas and self._inherited is not None and optimise.can_probe:
+            if effort.lemma_rounds and self._inherited is not None and optimise.can_probe:
                 self._hand_in(Claims.joined(self._claims))
-                tighten_by_lemmas(optimise, self._inherited, step, self._tree, self._nodes)
+                tighten_by_lemmas(
+                    optimise, self._inherited, step, effort.lemma_rounds, self._tree, self._nodes
+                )
 
     def _hand_in(self, claims: Claims) -> None:
         self._tree.claim(claims.at(self._nodes[claims.node]))

@@ -24,12 +24,12 @@ from torchlean.search._tighten import claims_on_sides, objectives_on_sides
 from torchlean.search._tree import Tree
 
 _AT_ONCE = 256  # sides
-_ROUNDS = 25
 _SHARE_OF_ROOM = 1 / 16  # for their hints
 _ZEAL = Zeal(most=30, cover=10.0, fewest=1, again=-8, least_gain=0.015)
 _FIRST_ITERATIONS, _ITERATIONS, _PACE = 12, 4, 0.5
-_AIM = 0.6  # at first, of what the relaxations cost the bound
-_PATIENCE, _YIELD = 8.0, 0.92  # an aim that is more such gains away comes nearer, by that factor
+_AIM, _HALF_AIM = 0.66, 3  # of what the relaxations cost a bound; so many rounds aim half as far
+_PATIENCE = 1 / 3  # of the rounds: an aim that takes longer at the last gain comes nearer,
+_YIELD = 2.2  # by this many rounds' share of the way
 _MARGIN, _LEAST_GAIN = 1e-3, 0.01  # of an interval
 
 
@@ -43,7 +43,7 @@ class _Proofs(NamedTuple):
 
 
 def tighten_by_lemmas(
-    optimise: Optimiser, inherited: Inheritance, step: int, tree: Tree, nodes: Array
+    optimise: Optimiser, inherited: Inheritance, step: int, rounds: int, tree: Tree, nodes: Array
 ) -> None:
     """The cases are at these `nodes` of the tree, and move on to the halves that are left."""
     bounds = optimise.bounds
@@ -62,7 +62,7 @@ def tighten_by_lemmas(
         enough = (sign * kink)[part].astype(np.float32) + 2 * margin
         if (room := _SHARE_OF_ROOM * bounds.budget.plan.room - tree.nbytes) <= 0:
             return
-        proofs = _prove(optimise, inherited, step, own, enough, room)
+        proofs = _prove(optimise, inherited, step, own, enough, rounds, room)
         bound = proofs.bound - margin
         gains = (bound > known[part] + _LEAST_GAIN * width[part]) | (proofs.bound >= enough)
         if gains.any():
@@ -85,7 +85,13 @@ def _write_out(tree: Tree, halves: Array, kept: Array, proofs: _Proofs) -> None:
 
 
 def _prove(
-    outer: Optimiser, inherited: Inheritance, step: int, sides: Sides, enough: Array, room: float
+    outer: Optimiser,
+    inherited: Inheritance,
+    step: int,
+    sides: Sides,
+    enough: Array,
+    most: int,
+    room: float,
 ) -> _Proofs:
     """Each side gets a box of its own, in which it is supposed to fall short of its aim."""
     program, each = outer.bounds.program, np.arange(len(sides.box))
@@ -96,7 +102,7 @@ def _prove(
     aim, bound, going = enough.copy(), np.zeros_like(enough), each
     rounds: list[Claims] = []
     last: list[Claims] = []
-    for done in range(_ROUNDS + 1):
+    for done in range(most + 1):
         own = sides.take(going)._replace(box=np.arange(len(going)))
         optimise = outer.on(_swept(outer.bounds, boxes, inherited, step))
         asked = objectives_on_sides(optimise.bounds, step, own, Cuts.none(len(going)))
@@ -109,11 +115,14 @@ def _prove(
         )
         found = optimise(asked)
         gain, bound[going] = found.bound - bound[going], found.bound
-        reach = _AIM * found.scores.sum(1)
+        reach = _AIM * most / (most + _HALF_AIM) * found.scores.sum(1)
         if done:
-            reach = np.fmax(_PATIENCE * gain, _YIELD * (aim[going] - found.bound))
+            reach = np.fmax(
+                most * _PATIENCE * gain,
+                (1 - _YIELD / (most + _HALF_AIM)) * (aim[going] - found.bound),
+            )
         aim[going] = np.fmin(aim[going], found.bound + reach)
-        is_last = done == _ROUNDS or sum(claims.nbytes for claims in rounds) > room
+        is_last = done == most or sum(claims.nbytes for claims in rounds) > room
         short = np.flatnonzero(np.isfinite(found.bound) & (found.bound < aim[going]))
         supposed = _supposing(optimise.bounds, asked, aim[going]).take(short)
         given = supposed, (aim[going] - found.bound)[short], found.scores, levels

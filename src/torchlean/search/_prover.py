@@ -123,28 +123,33 @@ class Prover:
         if self._strategy.below.inherits:
             self._inherited = found.inheritance
         self._absorb(found)
-        if (refining := self._strategy.refining) and self._inherited:
-            yield from self._branch(until=self._is_hard)
-            if self._frontier.count:
-                yield self._start_again(found, refining)
+        kept = [found]
+        for effort in self._strategy.refining if self._inherited else ():
+            yield from self._branch(until=partial(self._is_hard, self.tree.size))
+            if not self._frontier.count:
+                return
+            kept.append(self._start_again(kept, effort))
+            yield kept[-1].leads
         yield from self._branch()
 
-    def _is_hard(self) -> bool:
+    def _is_hard(self, size_at_first: int) -> bool:
         return (
-            self.tree.size > _FEW_CASES
+            self.tree.size > size_at_first + _FEW_CASES
             and not self.stuck
             and engine_if_due(self._goal.program, self._budget, 0) is not None
         )
 
-    def _start_again(self, root: Expansion, effort: Effort) -> Leads:
+    def _start_again(self, kept: list[Expansion], effort: Effort) -> Expansion:
+        """From the one case that these left, each after the other."""
         self.tree, self.share = Tree(1), 0.0
         self._frontier.clear()
-        left = self._grafted(root).left
-        below = left.at(self.tree.go_on(left.cases.nodes))
-        found = expand(self._goal, self._budget, effort, self._inherited, below)
+        for found in kept:
+            left = self._grafted(found).left
+            left = left.at(self.tree.go_on(left.cases.nodes))
+        found = expand(self._goal, self._budget, effort, self._inherited, left)
         self._note(found)
         self._absorb(found)
-        return found.leads
+        return found
 
     def _branch(self, until: Callable[[], bool] = lambda: False) -> Iterator[Leads]:
         def take() -> Batch | None:

@@ -53,7 +53,8 @@ class Effort:
     """The bounds of a node without claims are handed down only at every so many levels."""
     shaves: bool = False
     """Narrow intervals to the runs that meet the one open clause."""
-    lemmas: bool = False
+    lemma_rounds: int = 0
+    """If not 0, sides are tightened further by contradiction, with so many rounds of shaving."""
     part_clauses: bool = False
     """Give each clause a tree of its own."""
 
@@ -69,8 +70,8 @@ class Strategy:
     """Tried in turn before the first split."""
     below: Effort
     batch: int
-    refining: Effort | None = None
-    """If a few splits do not settle it, the search starts again with this."""
+    refining: tuple[Effort, ...] = ()
+    """Each time that a few splits do not settle it, the search drops them and tries the next."""
 
 
 def free_inputs(goal: Goal) -> int:
@@ -162,13 +163,15 @@ def _on_neurons(goal: Goal, budget: Budget) -> Strategy:
         side_iterations=6,
         least_gain=0.002,
         blame=True,
+        shaves=_is_mostly_relus(program),
     )
     thorough = Effort(40, backward=True, side_iterations=10, blame=True)
     size = min(size, max(2, int(room / 4 / neurons**2)))
-    has_depth = not program.sharp.issuperset(program.splittable)
-    refining = replace(below, clause_iterations=40, side_iterations=10, lemmas=True)
     root = Effort(20, backward=True), thorough
-    return Strategy(root, below, size, refining if inherits and has_depth else None)
+    if not inherits or program.sharp.issuperset(program.splittable):
+        return Strategy(root, below, size)
+    refining = replace(below, clause_iterations=40, side_iterations=10)
+    return Strategy(root, below, size, tuple(replace(refining, lemma_rounds=n) for n in (3, 25)))
 
 
 def _at_a_large_root(goal: Goal) -> list[Effort]:
