@@ -29,11 +29,13 @@ def known_answers(folder: Path) -> dict[tuple[str, str], str]:
     return answers
 
 
+def files(folder: Path, row: dict[str, str]) -> list[Path]:
+    paths = folder / row["onnx"], folder / row["vnnlib"]
+    return [path if path.exists() else Path(f"{path}.gz") for path in paths]
+
+
 def fault(row: dict[str, str], known: str, folder: Path, made: Path) -> str | None:
-    model, prop = (
-        path if path.exists() else Path(f"{path}.gz")
-        for path in (folder / row["onnx"], folder / row["vnnlib"])
-    )
+    model, prop = files(folder, row)
     verdict = row["verdict"]
     if verdict == "error":
         return row["reason"]

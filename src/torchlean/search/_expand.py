@@ -45,7 +45,7 @@ _DIRECT_INPUT_WEIGHT = 0.1
 _WORTHY_CLIP = 0.6  # of the box's volume, that it may leave
 _MARGIN = 2e-3  # of how far the inputs move a bound
 _LEADS = 32
-_ZEAL = Zeal(most=200, cover=4.0, fewest=4, again=2, least_gain=0.04)
+_ZEAL = Zeal(most=200, cover=6.0, fewest=4, again=0, least_gain=0.01)
 
 
 class Expansion(NamedTuple):
