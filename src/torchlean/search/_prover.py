@@ -22,6 +22,7 @@ from torchlean.search._tree import Tree
 
 _BEST_FIRST_BYTES = 100e6
 _FIRST_POINT_TEST, _POINT_TEST_PERIOD = 8, 64
+_FUTILE = 0.05  # of the tree
 _FEW_CASES = 16  # which cost about as much as refining the root
 _AT_A_POINT = Effort(60, backward=True)
 
@@ -72,6 +73,11 @@ class Prover:
         leads = next(self._rounds, None)
         self.finished = leads is None
         return leads
+
+    def drop_if_futile(self) -> None:
+        """Splits that closed next to nothing would only be more cases in the next precision."""
+        if self.stuck and self.share < _FUTILE * self.tree.roots:
+            self.tree, self.share = Tree(self.tree.roots), 0.0
 
     def reopen(self, goal: Goal, leaves: list[Cases]) -> None:
         """Go on, in the precision of `goal`, from the leaves that the checker refused."""

@@ -202,6 +202,8 @@ class Solver:
         """Have the trees checked. Returns whether refused leaves went back to their provers."""
         for task in self._tasks:
             task.provers = [task.leader()]
+            if self._submitted is None:
+                task.leader().drop_if_futile()
         self._report(self.progress("checking"))
         layout = lay_out([task.leader().tree for task in self._tasks])
         moved = self._submitted and self._submitted.places_in(layout)
