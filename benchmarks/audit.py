@@ -24,7 +24,7 @@ def table(path: Path) -> list[dict[str, str]]:
 def known_answers(folder: Path) -> dict[tuple[str, str], str]:
     answers = {(r["onnx"], r["vnnlib"]): r["expected"] for r in table(folder / "expected.csv")}
     for row in table(folder.resolve().parent / "disputed.csv"):
-        if row["family"] == folder.resolve().name and row["counterexample_confirmed"] == "yes":
+        if row["family"] == folder.resolve().name and row.get("counterexample_confirmed") == "yes":
             answers[row["onnx"], row["vnnlib"]] = "sat"
     return answers
 

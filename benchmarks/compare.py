@@ -4,6 +4,7 @@ import argparse
 import csv
 import re
 import shlex
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -41,6 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--timeout", type=float, help="replaces each row's own")
     parser.add_argument("--only", type=Path, help="a CSV whose onnx and vnnlib columns pick rows")
+    parser.add_argument("--over", type=float, default=0, help="seconds; for the geometric mean")
     return parser.parse_args()
 
 
@@ -81,6 +83,18 @@ def main() -> int:
             f"| {totals['torchlean'] / totals[name]:.3f} "
             f"| {max(found.megabytes for _, found in runs):.0f} |"
         )
+    for name, _ in arguments.peer:
+        ratios = [
+            own.seconds / other.seconds
+            for (ours, own), (theirs, other) in zip(
+                results["torchlean"], results[name], strict=True
+            )
+            if ours == theirs == "unsat" and other.seconds > arguments.over
+        ]
+        if ratios:
+            mean = statistics.geometric_mean(ratios)
+            print(f"\nShared proofs over {arguments.over:g} s for {name}: {len(ratios)}", end="")
+            print(f"; geometric mean of torchlean ÷ {name}: {mean:.3f}")
     print(f"\nRows on which one tool says sat and another unsat: {disagreements}")
     return int(disagreements > 0)
 

@@ -4,7 +4,7 @@ import lazy_loader
 
 from torchlean import _display
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name in `__init__.pyi` is imported when first used, so that commands start quickly.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

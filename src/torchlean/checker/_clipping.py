@@ -1,6 +1,6 @@
 """Shrinking a box to the part in which an open clause can still be met.
 
-See docs/guarantees.md, "Clipping".
+See docs/certificates.md, "Clipping".
 """
 
 from typing import NamedTuple

@@ -1,6 +1,6 @@
 """Linear bounds carried forward, whose cost grows with the inputs instead of the neurons.
 
-See docs/guarantees.md, "Forward bounds".
+See docs/certificates.md, "Forward bounds".
 """
 
 from typing import NamedTuple

@@ -19,6 +19,7 @@ from torchlean.search._columns import slope_columns
 from torchlean.search._objectives import Cuts, Memory, Narrowings
 from torchlean.search._shaving import untried
 
+_FULL = 3  # times the room for going worst first
 _NOWHERE = -3  # a position that narrows nothing
 
 
@@ -199,6 +200,10 @@ class Frontier:
             self._heap = sorted((0.0, *entry[1:]) for entry in self._heap)
         key = 0.0 if self._deepest_first else bound
         heapq.heappush(self._heap, (key, -next(self._serial), batch, bound))
+
+    def easing(self, batch: int) -> int:
+        """Deepest first, it holds a batch for each level. So batches shrink as it fills."""
+        return max(1, int(batch / max(1, self.nbytes / (_FULL * self._room)) ** 3))
 
     def lowest(self) -> float:
         return min((entry[3] for entry in self._heap), default=math.inf)

@@ -58,6 +58,10 @@ class Prover:
         # Laying the tree out as a certificate takes several times its own size.
         return self._frontier.nbytes + 5 * self.tree.nbytes
 
+    @property
+    def _batch_size(self) -> int:
+        return self._frontier.easing(self._strategy.batch)
+
     def shortfall(self) -> tuple[float, float]:
         """The lowest bound of an open case, and what rounding cost the latest one's worst."""
         bound, rounding = self._latest
@@ -159,7 +163,7 @@ class Prover:
 
     def _branch(self, until: Callable[[], bool] = lambda: False) -> Iterator[Leads]:
         def take() -> Batch | None:
-            wanted = self._budget.pool.portion(self._frontier.count, self._strategy.batch)
+            wanted = self._budget.pool.portion(self._frontier.count, self._batch_size)
             return None if until() else self._frontier.pop(wanted)
 
         work = partial(expand, self._goal, self._budget, self._strategy.below, self._inherited)
@@ -191,7 +195,7 @@ class Prover:
         self.stuck |= not found.splits.possible.all()
         splitting = np.flatnonzero(found.splits.possible)
         # Two pieces make a batch, so that the frontier can mix the worst of several rounds.
-        piece = max(1, self._budget.pool.portion(2 * len(splitting), self._strategy.batch) // 4)
+        piece = max(1, self._budget.pool.portion(2 * len(splitting), self._batch_size) // 4)
         # The worst goes last, which puts it on top when the frontier is a stack.
         for first in reversed(range(0, len(splitting), piece)):
             part = splitting[first : first + piece]
