@@ -1,5 +1,6 @@
 """The entry point, which turns every failure into one line and exit status 1."""
 
+import gc
 import io
 import os
 import signal
@@ -15,6 +16,7 @@ from torchlean._errors import InputError, describe, printable
 from torchlean.cli._top_level import torchlean
 
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 def main(command: click.Command = torchlean, name: str = "torchlean") -> NoReturn:
@@ -24,7 +26,11 @@ def main(command: click.Command = torchlean, name: str = "torchlean") -> NoRetur
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be in any encoding
-    sys.exit(run(sys.argv[1:], command, name))
+    # Imports make many objects and no garbage, and at exit nothing needs to be looked through.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    status = run(sys.argv[1:], command, name)
+    gc.freeze()
+    sys.exit(status)
 
 
 class _OnlyText:
