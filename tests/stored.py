@@ -8,8 +8,8 @@ import safetensors.numpy
 import torchlean as tl
 from torchlean import nn, optim
 
-RELEASES = sorted(Path(__file__).with_name("release").glob("stored/*"))
-FIRST = RELEASES[0]
+FIRST, SECOND = sorted(Path(__file__).with_name("release").glob("stored/*"))
+"""A later folder holds only the formats and versions that are new in it."""
 
 
 def trainer():

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +15,9 @@ import torchlean as tl
 pytestmark = pytest.mark.usefixtures("empty_folder")
 
 
-@pytest.fixture(params=stored.RELEASES, ids=lambda folder: folder.name)
-def release(request):
-    return request.param
+@pytest.fixture
+def release():
+    return stored.FIRST
 
 
 @pytest.mark.parametrize("model", ["dense.graph", "neurons.graph", "mixed.graph", "mixed.onnx"])
@@ -110,7 +111,56 @@ def test_a_newer_version_is_refused_by_name(tmp_path, name):
         assert message in refusal(COMMANDS.get(name, [FIRST_STAGE])[0].format(path))
 
 
-@pytest.mark.parametrize("name", ["dense.cert", "mixed.graph", "dense.ranges"])
-def test_the_same_thing_is_written_as_the_same_bytes(tmp_path, name):
-    tl.save(tl.load(stored.RELEASES[-1] / name), tmp_path / name)
-    assert (tmp_path / name).read_bytes() == (stored.RELEASES[-1] / name).read_bytes()
+@pytest.mark.parametrize(
+    "path",
+    [stored.FIRST / name for name in ("dense.cert", "mixed.graph", "dense.ranges")]
+    + [stored.SECOND / name for name in ("ball.cert", "noted.graph", "ball.property")],
+    ids=lambda path: path.name,
+)
+def test_the_same_thing_is_written_as_the_same_bytes(tmp_path, path):
+    tl.save(tl.load(path), tmp_path / path.name)
+    assert (tmp_path / path.name).read_bytes() == path.read_bytes()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("shaved.graph", "shaved.vnnlib", "shaved.cert.gz"),
+        ("clipped.graph", "clipped.vnnlib", "clipped.cert.gz"),
+        ("ball.graph", "ball.property", "ball.cert"),
+    ],
+)
+@pytest.mark.parametrize("in_lean", [False, True])
+def test_a_certificate_of_version_2(names, in_lean, request):
+    if in_lean:
+        request.getfixturevalue("lean")
+    assert tl.check(*(stored.SECOND / name for name in names), lean=in_lean)
+
+
+def test_a_graph_with_notes():
+    path = stored.SECOND / "noted.graph"
+    assert stored.header_of(path.read_bytes())["version"] == 2
+    found = tl.load(path)(np.float32([[[1, 2]]])).ravel()[:2]
+    np.testing.assert_allclose(found, [-0.8029295802116394, -0.05800265818834305], rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["evidence", "proof"])
+def test_a_folder_passes_its_audit(name):
+    shutil.copytree(stored.SECOND / name, name)
+    assert output(f"audit {name}").startswith("accepted")
+
+
+def test_a_suite_writes_what_it_did():
+    output(f"suite {stored.SECOND}/instances.csv --out results.csv --witnesses witnesses")
+    old, new = (
+        (folder / "results.csv").read_text().splitlines() for folder in (stored.SECOND, Path())
+    )
+    assert new[0].startswith(old[0])
+    old, new = (
+        json.loads(next((folder / "witnesses").iterdir()).read_text())
+        for folder in (stored.SECOND, Path())
+    )
+    assert old.keys() <= new.keys()
+    assert tl.load(stored.SECOND / "clipped.graph")([old["inputs"]]).ravel() == pytest.approx(
+        old["outputs"]
+    )
