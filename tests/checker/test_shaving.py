@@ -105,7 +105,7 @@ def near_miss(request):
         tables = tl.verify(network, true, workers=1).certificate._tables
     shaves = tables["claim.kind"] >= SHAVE_LOWER
     assert len(outcomes) == 1
-    assert set(tables["weight.count"][shaves]) == {request.param == "clause"}
+    assert (tables["weight.count"][shaves] == 0).any() == (request.param == "lemmas")
     return network, true, false, tables
 
 

@@ -140,7 +140,7 @@ def test_a_certificate_of_version_2(names, in_lean, request):
 def test_a_graph_with_notes():
     path = stored.SECOND / "noted.graph"
     assert stored.header_of(path.read_bytes())["version"] == 2
-    found = tl.load(path)(np.float32([[[1, 2]]])).ravel()[:2]
+    found = tl.load(path)(np.float32([[[1, 2]]])).tolist()[0][0][:2]
     np.testing.assert_allclose(found, [-0.8029295802116394, -0.05800265818834305], rtol=1e-5)
 
 
@@ -161,6 +161,5 @@ def test_a_suite_writes_what_it_did():
         for folder in (stored.SECOND, Path())
     )
     assert old.keys() <= new.keys()
-    assert tl.load(stored.SECOND / "clipped.graph")([old["inputs"]]).ravel() == pytest.approx(
-        old["outputs"]
-    )
+    found = tl.load(stored.SECOND / "clipped.graph")([old["inputs"]])
+    assert found.tolist()[0] == pytest.approx(old["outputs"])
